@@ -14,7 +14,7 @@ use crossbeam_utils::CachePadded;
 use loopgroup_core::policy::RejectReason;
 use loopgroup_core::{Task, TaskQueue};
 
-use crate::sync::gate::{Gate, News};
+use crate::sync::gate::{Gate, Posted};
 use crate::sync::lane::Lane;
 
 thread_local! {
@@ -86,7 +86,7 @@ impl Inbox {
             && let Some(mut entry) = self.tasks.enter(&self.gate)
         {
             push_in_place(entry.items(), work);
-            entry.leave(News::TASK, || self.wake());
+            entry.leave(Posted::TASK, || self.wake());
             return Ok(());
         }
         Err(work)
@@ -94,11 +94,11 @@ impl Inbox {
 
     pub(crate) fn offer(&self, task: Task) -> Result<(), (Task, RejectReason)> {
         let Some(queue) = &self.users_queue else {
-            let added = self.add(&self.tasks, News::TASK, task);
+            let added = self.add(&self.tasks, Posted::TASK, task);
             return added.map_err(|task| (task, RejectReason::ShutDown));
         };
         let push = |task| queue.push(task);
-        match self.gate.submit(News::TASK, task, push, || self.wake()) {
+        match self.gate.submit(Posted::TASK, task, push, || self.wake()) {
             Ok(Ok(())) => Ok(()),
             Ok(Err(task)) => {
                 self.overflowed.fetch_add(1, Relaxed);
@@ -126,12 +126,12 @@ impl Inbox {
     }
 
     /// Queues a chore. A loop that has ended hands it back.
-    pub(crate) fn post(&self, news: News, chore: Task) -> Result<(), Task> {
+    pub(crate) fn post(&self, news: Posted, chore: Task) -> Result<(), Task> {
         self.add(&self.chores, news, chore)
     }
 
     #[inline]
-    fn add(&self, lane: &Lane<Task>, news: News, task: Task) -> Result<(), Task> {
+    fn add(&self, lane: &Lane<Task>, news: Posted, task: Task) -> Result<(), Task> {
         let Some(mut entry) = lane.enter(&self.gate) else {
             return Err(task);
         };
@@ -144,7 +144,7 @@ impl Inbox {
     pub(crate) fn nudge(&self) {
         if self
             .gate
-            .submit(News::NUDGE, (), drop, || self.wake())
+            .submit(Posted::WAKE_UP, (), drop, || self.wake())
             .is_err()
         {
             self.wake();

@@ -9,9 +9,9 @@ use super::event::ChannelEvent;
 use super::port::Move;
 use super::reason::CloseReason;
 use crate::address::Address;
-use crate::event_loop::Shared;
+use crate::event_loop::LoopShared;
 use crate::promise::{Completer, Latch};
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 use crate::sync::mailbox::{Intake, Mailbox, Marks};
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(1);
@@ -31,14 +31,16 @@ pub(crate) enum Request {
 /// Where a channel is.
 #[derive(Clone)]
 pub(crate) struct Home {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) shared: Arc<LoopShared>,
     pub(crate) token: Token,
 }
 
 impl Home {
     pub(super) fn notify(self) {
         let token = self.token;
-        self.shared.visit(News::NUDGE, move |core| core.list(token));
+        self.shared.visit(Posted::WAKE_UP, move |reactor| {
+            reactor.call_at_turn_end(token)
+        });
     }
 }
 

@@ -9,7 +9,7 @@ use loopgroup_core::{Op, Refused, Role, Source, Token};
 use socket2::SockRef;
 
 use crate::address::Address;
-use crate::event_loop::Core;
+use crate::event_loop::Reactor;
 use crate::memory::{End, Switch};
 
 pub(crate) enum Wire {
@@ -18,10 +18,12 @@ pub(crate) enum Wire {
 }
 
 impl Wire {
-    pub(super) fn attach(&self, core: &Core, token: Token) -> Result<(), Refused> {
+    pub(super) fn attach(&self, reactor: &Reactor, token: Token) -> Result<(), Refused> {
         match self {
-            Self::Socket(source) => core.submit(token, Op::Attach(source.clone(), Role::Stream))?,
-            Self::Memory(end) => Switch::attach_stream(core, token, end.clone()),
+            Self::Socket(source) => {
+                reactor.submit(token, Op::Attach(source.clone(), Role::Stream))?
+            }
+            Self::Memory(end) => Switch::attach_stream(reactor, token, end.clone()),
         }
         Ok(())
     }

@@ -9,10 +9,10 @@ use loopgroup_core::Task;
 
 use super::Connection;
 use crate::channel::{Move, cannot_move};
-use crate::event_loop::{Arrival, Core};
+use crate::event_loop::{Arrival, Reactor};
 use crate::pipeline::AnyPipe;
 use crate::promise;
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 
 impl Connection {
     pub(super) fn is_movable(&self) -> bool {
@@ -22,7 +22,7 @@ impl Connection {
     /// Tells the balancer that the pipeline has run since `began`, and does as it says.
     #[inline(never)]
     pub(super) fn charge(&self, began: Instant) {
-        let (here, token) = (&self.port.core.shared, self.port.token);
+        let (here, token) = (&self.port.reactor.shared, self.port.token);
         let balancer = here
             .settings
             .balancer
@@ -46,21 +46,23 @@ impl Connection {
         };
         let (to, arrival) = (wish.to.clone(), Arrival::at(&wish.to));
         let unpack = port.pack();
-        let arrive = move |core: &Rc<Core>| {
-            let connection = core.register(|token| Self {
-                port: unpack(core.clone(), token),
+        let arrive = move |reactor: &Rc<Reactor>| {
+            let connection = reactor.register(|token| Self {
+                port: unpack(reactor.clone(), token),
                 pipe: RefCell::new(Some(AnyPipe::Movable(pipe))),
             });
             drop(arrival);
-            if Arc::ptr_eq(&core.shared, &wish.to) {
+            if Arc::ptr_eq(&reactor.shared, &wish.to) {
                 wish.done.complete(());
             } else {
                 wish.done.fail(cannot_move("the other loop has ended"));
             }
             connection.start();
         };
-        let chore = Task::new(|| Core::with("a move", arrive));
+        let chore = Task::new(|| Reactor::with("a move", arrive));
         // A loop that has ended hands the chore back, and the connection stays where it was.
-        to.inbox.post(News::CHORE, chore).unwrap_or_else(Task::run);
+        to.inbox
+            .post(Posted::CONTROL, chore)
+            .unwrap_or_else(Task::run);
     }
 }

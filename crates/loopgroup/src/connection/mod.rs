@@ -11,7 +11,7 @@ use std::time::Instant;
 use loopgroup_core::{BytesMut, Event};
 
 use crate::channel::{CloseReason, Opening, Port, WriteError};
-use crate::event_loop::{Core, Driver, Pass};
+use crate::event_loop::{Driver, Pass, Reactor};
 use crate::pipeline::AnyPipe;
 use crate::telemetry::activity::Activity;
 
@@ -23,15 +23,15 @@ pub(crate) struct Connection {
 
 impl Connection {
     /// Nothing of the pipeline runs before [`start`](Self::start).
-    pub(crate) fn new(core: &Rc<Core>, opening: Opening, pipe: AnyPipe) -> Rc<Self> {
-        core.register(|token| Self {
-            port: Port::new(core, token, opening),
+    pub(crate) fn new(reactor: &Rc<Reactor>, opening: Opening, pipe: AnyPipe) -> Rc<Self> {
+        reactor.register(|token| Self {
+            port: Port::new(reactor, token, opening),
             pipe: RefCell::new(Some(pipe)),
         })
     }
 
     pub(crate) fn start(&self) {
-        if self.port.core.has_told_of_shutdown() {
+        if self.port.reactor.has_told_of_shutdown() {
             self.port.signal_shutdown();
         }
         self.drive(Pass::Complete);
@@ -75,14 +75,14 @@ impl Connection {
         let port = &self.port;
         port.on_run();
         let began = port
-            .core
+            .reactor
             .shared
             .settings
             .balancer
             .as_ref()
             .map(|_| Instant::now());
         let ran = port
-            .core
+            .reactor
             .contain(|| self.activity(), || self.run_pipeline(pass));
         if ran.is_err() {
             port.abort(CloseReason::Panicked);
@@ -106,8 +106,8 @@ impl Connection {
     fn run_pipeline(&self, pass: Pass) {
         let mut pipe = self.pipe.borrow_mut();
         while let Some(successor) = pipe.as_mut().and_then(|it| it.run(&self.port, pass)) {
-            if let Some(lookout) = &self.port.core.shared.lookout {
-                lookout.rename(Activity::of_handler(
+            if let Some(call_tracker) = &self.port.reactor.shared.call_tracker {
+                call_tracker.rename(Activity::of_handler(
                     successor.handler_name(),
                     self.port.peer,
                 ));
@@ -128,7 +128,7 @@ impl Connection {
         let activity = self.activity();
         if let Some(pipe) = self.pipe.take() {
             let finish = || pipe.into_box().finish(reason.clone());
-            let _ = self.port.core.contain(|| activity, finish);
+            let _ = self.port.reactor.contain(|| activity, finish);
         }
         self.port.announce_end(reason);
     }
@@ -182,7 +182,7 @@ impl Driver for Connection {
         Pass::Complete
     }
 
-    fn settle(self: Rc<Self>) {
+    fn on_turn_end(self: Rc<Self>) {
         if self.port.on_turn_end() {
             self.drive_if_alive();
         }

@@ -74,8 +74,8 @@ impl<Out: 'static> EmbeddedChannel<Out> {
             options: Arc::new(options),
             permit: None,
         };
-        let connection = manual.enter(|core| {
-            let connection = Connection::new(core, opening, pipeline.pipe);
+        let connection = manual.enter(|reactor| {
+            let connection = Connection::new(reactor, opening, pipeline.pipe);
             connection.start();
             connection
         });

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use loopgroup_core::Token;
 
 use super::loop_local::LoopLocal;
-use super::shared::Shared;
+use super::shared::LoopShared;
 use crate::sync::primitives::lock;
 
 /// The busy share from which a loop sheds channels.
@@ -29,7 +29,7 @@ static LEDGER: LoopLocal<RefCell<Ledger>> = LoopLocal::new(RefCell::default);
 /// What the loops of a balanced group share.
 pub(crate) struct Balancer {
     window: Duration,
-    loops: OnceLock<Vec<Weak<Shared>>>,
+    loops: OnceLock<Vec<Weak<LoopShared>>>,
     /// Measurements that began before this may not show the last moves yet.
     settled_at: Mutex<Instant>,
 }
@@ -43,7 +43,7 @@ struct Ledger {
     runs: usize,
     hot_windows: u32,
     /// Each goes when it is next charged, which is soon for a busy one.
-    leaving: HashMap<Token, Weak<Shared>>,
+    leaving: HashMap<Token, Weak<LoopShared>>,
 }
 
 impl Balancer {
@@ -55,7 +55,7 @@ impl Balancer {
         }
     }
 
-    pub(crate) fn watch<'a>(&self, loops: impl Iterator<Item = &'a Arc<Shared>>) {
+    pub(crate) fn watch<'a>(&self, loops: impl Iterator<Item = &'a Arc<LoopShared>>) {
         self.loops
             .get_or_init(|| loops.map(Arc::downgrade).collect());
     }
@@ -63,10 +63,10 @@ impl Balancer {
     /// Notes that a movable channel has run since `began`, and returns where it should go.
     pub(crate) fn charge(
         &self,
-        here: &Shared,
+        here: &LoopShared,
         token: Token,
         began: Instant,
-    ) -> Option<Arc<Shared>> {
+    ) -> Option<Arc<LoopShared>> {
         let now = Instant::now();
         LEDGER.with(|ledger| {
             let mut ledger = ledger.borrow_mut();
@@ -84,7 +84,7 @@ impl Balancer {
     #[cold]
     fn close_window(&self, ledger: &mut Ledger, here: usize, now: Instant) {
         let loops = self.loops.get().map_or(&[][..], Vec::as_slice);
-        let busy_time = |it: &Weak<Shared>| it.upgrade().map(|it| it.busy_time());
+        let busy_time = |it: &Weak<LoopShared>| it.upgrade().map(|it| it.busy_time());
         let busy: Vec<_> = loops
             .iter()
             .map(|it| busy_time(it).unwrap_or_default())

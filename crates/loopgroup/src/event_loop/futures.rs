@@ -11,10 +11,10 @@ use std::task::{Context, Poll, Wake, Waker};
 use pin_project_lite::pin_project;
 use slab::Slab;
 
-use super::core::Core;
-use super::shared::Shared;
+use super::reactor::Reactor;
+use super::shared::LoopShared;
 use crate::promise::{Completer, PromiseError};
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ struct Slot {
 }
 
 struct Wakeup {
-    home: Arc<Shared>,
+    home: Arc<LoopShared>,
     index: usize,
     /// Set from a wake until the poll that it causes, and for good once the future is gone.
     is_queued: AtomicBool,
@@ -64,8 +64,9 @@ impl Wake for Wakeup {
         // Release pairs with the swap before a poll, which so sees what the waker did.
         if !self.is_queued.swap(true, Ordering::Release) {
             let index = self.index;
-            let enqueue = move |core: &Core| core.futures.enqueue(index, Woken::ByWaker);
-            self.home.visit(News::NUDGE, move |core| enqueue(core));
+            let enqueue = move |reactor: &Reactor| reactor.futures.enqueue(index, Woken::ByWaker);
+            self.home
+                .visit(Posted::WAKE_UP, move |reactor| enqueue(reactor));
         }
     }
 }
@@ -145,7 +146,7 @@ impl Futures {
     }
 }
 
-impl Core {
+impl Reactor {
     pub(crate) fn spawn<T: Send + 'static>(
         &self,
         future: impl Future<Output = T> + 'static,

@@ -8,9 +8,9 @@ use std::time::Instant;
 use loopgroup_core::Task;
 use loopgroup_core::policy::{RejectReason, Rejection};
 
-use super::core::Core;
+use super::reactor::Reactor;
 use super::rejected::Rejected;
-use super::shared::Shared;
+use super::shared::LoopShared;
 use crate::inbox::{on_a_loop, push_in_place};
 use crate::promise::{self, Completer, Promise, PromiseError};
 use crate::shutdown::ShutdownGuard;
@@ -32,12 +32,12 @@ use crate::telemetry::activity::Activity;
 /// ```
 #[doc(alias("NioEventLoop", "EventExecutor"))]
 #[derive(Clone)]
-pub struct EventLoop(pub(crate) Arc<Shared>);
+pub struct EventLoop(pub(crate) Arc<LoopShared>);
 
 impl EventLoop {
     /// The loop that this thread is running.
     pub fn current() -> Option<Self> {
-        Core::try_with(|core| Self(core.shared.clone()))
+        Reactor::try_with(|reactor| Self(reactor.shared.clone()))
     }
 
     /// Whether this thread is running this loop.
@@ -66,8 +66,8 @@ impl EventLoop {
     #[inline]
     #[track_caller]
     pub fn execute(&self, work: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        if let Some(core) = self.shortcut() {
-            push_in_place(&mut core.tasks.borrow_mut(), work);
+        if let Some(reactor) = self.shortcut() {
+            push_in_place(&mut reactor.tasks.borrow_mut(), work);
             return Ok(());
         }
         match self.0.inbox.offer_in_place(work) {
@@ -82,8 +82,8 @@ impl EventLoop {
     ///
     /// If the task is rejected.
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
-        if let Some(core) = self.shortcut() {
-            core.tasks.borrow_mut().push_back(task);
+        if let Some(reactor) = self.shortcut() {
+            reactor.tasks.borrow_mut().push_back(task);
             return Ok(());
         }
         let offered = self.0.inbox.offer(task);
@@ -102,8 +102,9 @@ impl EventLoop {
     ) -> Result<Promise<T>, Rejected> {
         let (completer, promise) = self.promise();
         let origin = Location::caller();
-        let fulfil = move |core: &Core| core.fulfil(completer, Activity::task(origin), work);
-        self.execute(|| Core::with("a task", |core| fulfil(core)))?;
+        let fulfil =
+            move |reactor: &Reactor| reactor.fulfil(completer, Activity::task(origin), work);
+        self.execute(|| Reactor::with("a task", |reactor| fulfil(reactor)))?;
         Ok(promise)
     }
 
@@ -138,9 +139,9 @@ impl EventLoop {
     #[track_caller]
     pub(super) fn set_up(
         &self,
-        setup: impl FnOnce(&Core) + Send + 'static,
+        setup: impl FnOnce(&Reactor) + Send + 'static,
     ) -> Result<(), Rejected> {
-        let on_the_loop = || Core::with("a task", |core| setup(core));
+        let on_the_loop = || Reactor::with("a task", |reactor| setup(reactor));
         if self.is_open_here() {
             on_the_loop();
             return Ok(());
@@ -148,14 +149,14 @@ impl EventLoop {
         self.execute(on_the_loop)
     }
 
-    /// The loop's core, if a task may go straight into its list. It counts that task.
+    /// The loop's reactor, if a task may go straight into its list. It counts that task.
     #[inline]
-    fn shortcut(&self) -> Option<Rc<Core>> {
+    fn shortcut(&self) -> Option<Rc<Reactor>> {
         if !self.is_open_here() || self.0.inbox.has_users_queue() {
             return None;
         }
         self.0.stats.local_tasks.add(1);
-        Core::try_with(Rc::clone)
+        Reactor::try_with(Rc::clone)
     }
 
     #[inline]
@@ -177,7 +178,7 @@ impl EventLoop {
     }
 }
 
-impl Core {
+impl Reactor {
     /// Runs `work` and ends its promise, unless that was cancelled first.
     pub(super) fn fulfil<T: Send + 'static>(
         &self,

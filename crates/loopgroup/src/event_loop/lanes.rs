@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use loopgroup_core::Task;
 
 use super::budget::Budget;
-use super::core::Core;
+use super::reactor::Reactor;
 use crate::telemetry::activity::Activity;
 
 /// A list that has grown past this many tasks, 4 MiB, is freed when the loop goes idle.
@@ -31,55 +31,56 @@ pub(super) struct Lanes {
 
 impl Lanes {
     #[inline]
-    pub(super) fn has_work(&self, core: &Core) -> bool {
-        self.has_work_at_hand(core) || core.shared.inbox.gate().news().is_some()
+    pub(super) fn has_work(&self, reactor: &Reactor) -> bool {
+        self.has_work_at_hand(reactor) || reactor.shared.inbox.gate().news().is_some()
     }
 
     #[inline]
-    fn has_work_at_hand(&self, core: &Core) -> bool {
-        self.has_tasks(core) || !self.chores.is_empty() || core.futures.ready() > 0
+    fn has_work_at_hand(&self, reactor: &Reactor) -> bool {
+        self.has_tasks(reactor) || !self.chores.is_empty() || reactor.futures.ready() > 0
     }
 
     #[inline]
-    fn has_tasks(&self, core: &Core) -> bool {
-        self.queue_may_have_more || !self.batch.is_empty() || !core.tasks.borrow().is_empty()
+    fn has_tasks(&self, reactor: &Reactor) -> bool {
+        self.queue_may_have_more || !self.batch.is_empty() || !reactor.tasks.borrow().is_empty()
     }
 
     /// Returns the count of things that it ran.
-    pub(super) fn run(&mut self, core: &Core) -> usize {
+    pub(super) fn run(&mut self, reactor: &Reactor) -> usize {
         let mut count = 0;
-        let mut budget = Budget::for_tasks(&core.clock);
+        let mut budget = Budget::for_tasks(&reactor.clock);
         // Once a turn: each look takes the gate's cache line from the submitters.
-        self.take_news(core);
-        while self.has_work_at_hand(core)
+        self.take_news(reactor);
+        while self.has_work_at_hand(reactor)
             && let Some(stride) = budget.next()
         {
-            count += run_up_to(stride, core, || self.chores.pop_front());
-            count += core.poll_ready(stride);
-            count += self.run_tasks(stride, core);
+            count += run_up_to(stride, reactor, || self.chores.pop_front());
+            count += reactor.poll_ready(stride);
+            count += self.run_tasks(stride, reactor);
         }
         count
     }
 
-    fn run_tasks(&mut self, most: usize, core: &Core) -> usize {
-        if !core.tasks.borrow().is_empty() {
-            self.stir(core);
+    fn run_tasks(&mut self, most: usize, reactor: &Reactor) -> usize {
+        if !reactor.tasks.borrow().is_empty() {
+            self.stir(reactor);
         }
         // Counted one by one, since any of them may get stuck.
-        let tasks_run = &core.stats().tasks_run;
+        let tasks_run = &reactor.stats().tasks_run;
         let begin = |task: Option<Task>| task.inspect(|_| tasks_run.add(1));
-        run_up_to(most, core, || begin(core.tasks.borrow_mut().pop_front()))
-            + run_up_to(most, core, || begin(self.next_queued(core)))
+        run_up_to(most, reactor, || {
+            begin(reactor.tasks.borrow_mut().pop_front())
+        }) + run_up_to(most, reactor, || begin(self.next_queued(reactor)))
     }
 
     #[inline]
-    fn take_news(&mut self, core: &Core) {
-        let inbox = &core.shared.inbox;
+    fn take_news(&mut self, reactor: &Reactor) {
+        let inbox = &reactor.shared.inbox;
         let Some(news) = inbox.gate().news() else {
             return;
         };
         if news.holds_shutdown() {
-            self.stir(core);
+            self.stir(reactor);
         }
         inbox.gate().clear(news);
         self.queue_may_have_more |= news.has_tasks();
@@ -89,45 +90,50 @@ impl Lanes {
     }
 
     #[inline]
-    fn next_queued(&mut self, core: &Core) -> Option<Task> {
+    fn next_queued(&mut self, reactor: &Reactor) -> Option<Task> {
         if self.batch.is_empty() && self.queue_may_have_more {
-            self.queue_may_have_more = core.shared.inbox.take_tasks(&mut self.batch);
+            self.queue_may_have_more = reactor.shared.inbox.take_tasks(&mut self.batch);
         }
         self.batch.pop_front()
     }
 
     #[inline]
-    fn stir(&mut self, core: &Core) {
+    fn stir(&mut self, reactor: &Reactor) {
         if self.standing == Standing::Resting {
             self.standing = Standing::Busy;
-            core.shared.settings.lifecycle.quiescence.stir();
+            reactor.shared.settings.lifecycle.quiescence.stir();
         }
     }
 
     /// Tells the group whether this loop still holds up its shutdown.
-    pub(super) fn report_standing(&mut self, core: &Core) {
-        let has_connections = core.stats().connections.get() > 0;
+    pub(super) fn report_standing(&mut self, reactor: &Reactor) {
+        let has_connections = reactor.stats().connections.get() > 0;
         let has_chores = self.standing == Standing::Busy && !self.chores.is_empty();
-        if has_connections || has_chores || self.has_tasks(core) {
-            self.stir(core);
+        if has_connections || has_chores || self.has_tasks(reactor) {
+            self.stir(reactor);
         } else {
-            self.rest(core);
+            self.rest(reactor);
         }
     }
 
-    pub(super) fn rest(&mut self, core: &Core) {
+    pub(super) fn rest(&mut self, reactor: &Reactor) {
         if self.standing == Standing::Busy {
             self.standing = Standing::Resting;
-            core.shared.settings.lifecycle.quiescence.rest(core.now());
+            reactor
+                .shared
+                .settings
+                .lifecycle
+                .quiescence
+                .rest(reactor.now());
         }
     }
 
     /// Gives back the memory of a burst.
-    pub(super) fn trim(&mut self, core: &Core) {
+    pub(super) fn trim(&mut self, reactor: &Reactor) {
         for list in [
             &mut self.chores,
             &mut self.batch,
-            &mut core.tasks.borrow_mut(),
+            &mut reactor.tasks.borrow_mut(),
         ] {
             if list.capacity() > MAX_IDLE_CAPACITY {
                 list.shrink_to_fit();
@@ -136,8 +142,8 @@ impl Lanes {
     }
 
     /// Closes the gate, and gathers all that was accepted.
-    pub(super) fn close(&mut self, core: &Core) {
-        let inbox = &core.shared.inbox;
+    pub(super) fn close(&mut self, reactor: &Reactor) {
+        let inbox = &reactor.shared.inbox;
         inbox.gate().close();
         inbox.gate().await_idle();
         inbox.take_chores(&mut self.chores);
@@ -145,26 +151,26 @@ impl Lanes {
     }
 
     /// Chores run even after the timeout or a failure: they end promises and close sockets.
-    pub(super) fn run_last_chores(&mut self, core: &Core) {
-        run_up_to(usize::MAX, core, || self.chores.pop_front());
+    pub(super) fn run_last_chores(&mut self, reactor: &Reactor) {
+        run_up_to(usize::MAX, reactor, || self.chores.pop_front());
     }
 
     /// Runs tasks for as long as `in_time`.
-    pub(super) fn run_last_tasks(&mut self, core: &Core, in_time: impl Fn() -> bool) {
-        while in_time() && self.run_tasks(1, core) > 0 {}
+    pub(super) fn run_last_tasks(&mut self, reactor: &Reactor, in_time: impl Fn() -> bool) {
+        while in_time() && self.run_tasks(1, reactor) > 0 {}
     }
 
     /// Returns the count of tasks that it dropped.
-    pub(super) fn drop_tasks(&mut self, core: &Core) -> usize {
+    pub(super) fn drop_tasks(&mut self, reactor: &Reactor) -> usize {
         let mut count = 0;
-        let pop_local = || core.tasks.borrow_mut().pop_front();
+        let pop_local = || reactor.tasks.borrow_mut().pop_front();
         // The queue may be the very thing that failed the loop.
         let culprit = || Activity::other("the task queue");
-        while let Ok(Some(task)) =
-            core.contain(culprit, || pop_local().or_else(|| self.next_queued(core)))
-        {
-            core.stats().tasks_dropped.add(1);
-            core.dispose(task);
+        while let Ok(Some(task)) = reactor.contain(culprit, || {
+            pop_local().or_else(|| self.next_queued(reactor))
+        }) {
+            reactor.stats().tasks_dropped.add(1);
+            reactor.dispose(task);
             count += 1;
         }
         count
@@ -172,13 +178,13 @@ impl Lanes {
 }
 
 #[inline]
-fn run_up_to(most: usize, core: &Core, mut next: impl FnMut() -> Option<Task>) -> usize {
+fn run_up_to(most: usize, reactor: &Reactor, mut next: impl FnMut() -> Option<Task>) -> usize {
     for count in 0..most {
         let Some(task) = next() else {
             return count;
         };
         let origin = task.origin();
-        let _ = core.contain(|| Activity::task(origin), || task.run());
+        let _ = reactor.contain(|| Activity::task(origin), || task.run());
     }
     most
 }

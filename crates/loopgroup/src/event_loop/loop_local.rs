@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::core::Core;
+use super::reactor::Reactor;
 
 static NEXT_KEY: AtomicUsize = AtomicUsize::new(0);
 
@@ -44,17 +44,17 @@ impl<T: 'static> LoopLocal<T> {
     /// If this thread is running no loop.
     #[track_caller]
     pub fn with<R>(&'static self, action: impl FnOnce(&T) -> R) -> R {
-        let value = Core::with("a `LoopLocal`", |core| self.value_on(core));
+        let value = Reactor::with("a `LoopLocal`", |reactor| self.value_on(reactor));
         action(value.downcast_ref().expect("each key has one type"))
     }
 
-    fn value_on(&self, core: &Core) -> Rc<dyn Any> {
+    fn value_on(&self, reactor: &Reactor) -> Rc<dyn Any> {
         let key = *self.key.get_or_init(|| NEXT_KEY.fetch_add(1, Relaxed));
-        if let Some(Some(value)) = core.locals.borrow().get(key) {
+        if let Some(Some(value)) = reactor.locals.borrow().get(key) {
             return value.clone();
         }
         let value: Rc<dyn Any> = Rc::new((self.make)());
-        let mut locals = core.locals.borrow_mut();
+        let mut locals = reactor.locals.borrow_mut();
         if locals.len() <= key {
             locals.resize(key + 1, None);
         }
@@ -62,7 +62,7 @@ impl<T: 'static> LoopLocal<T> {
     }
 }
 
-impl Core {
+impl Reactor {
     /// Drops every value, and returns whether there was any.
     pub(super) fn drop_locals(&self) -> bool {
         self.dispose_all(self.locals.take().into_iter().flatten())

@@ -1,15 +1,15 @@
 //! One loop. It knows tasks, timers, futures and sources, but nothing of what a source is for.
 //!
-//! [`EventLoop`] is its face to every thread, [`Core`] is the state on its own thread, and
+//! [`EventLoop`] is its face to every thread, [`Reactor`] is the state on its own thread, and
 //! [`Runner`] takes the turns.
 
 mod balancer;
 mod budget;
-mod core;
 mod futures;
 mod handle;
 mod lanes;
 mod loop_local;
+mod reactor;
 mod rejected;
 mod runner;
 mod schedule;
@@ -20,13 +20,13 @@ mod spawn;
 mod timers;
 mod waker;
 
-pub(crate) use self::core::Core;
+pub(crate) use self::reactor::Reactor;
 pub(crate) use balancer::Balancer;
 pub use handle::EventLoop;
 pub use loop_local::LoopLocal;
 pub use rejected::Rejected;
 pub(crate) use runner::{Progress, Runner};
-pub(crate) use shared::{Arrival, PanicHook, Settings, Shared};
+pub(crate) use shared::{Arrival, LoopShared, PanicHook, Settings};
 pub use sleep::{Elapsed, Sleep, Timeout, now, sleep, sleep_until, timeout};
 pub(crate) use sources::{Driver, Pass};
 pub use spawn::{spawn_local, yield_now};

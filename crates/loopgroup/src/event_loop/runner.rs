@@ -12,9 +12,9 @@ use std::{io, thread};
 use loopgroup_core::policy::{Select, Turn};
 use loopgroup_core::{BufferPool, SelectStrategy, Selector};
 
-use super::core::Core;
 use super::lanes::Lanes;
-use super::shared::Shared;
+use super::reactor::Reactor;
+use super::shared::LoopShared;
 use crate::shutdown::{ShutdownReport, Verdict};
 use crate::telemetry::activity::panic_message;
 use crate::time::clock::{Clock, Time};
@@ -40,7 +40,7 @@ enum Stage {
 }
 
 pub(crate) struct Runner {
-    core: Rc<Core>,
+    reactor: Rc<Reactor>,
     strategy: Box<dyn SelectStrategy>,
     lanes: Lanes,
     stage: Stage,
@@ -55,14 +55,14 @@ pub(crate) struct Runner {
 
 impl Runner {
     pub(crate) fn new(
-        shared: Arc<Shared>,
+        shared: Arc<LoopShared>,
         selector: Box<dyn Selector>,
         pool: BufferPool,
         strategy: Box<dyn SelectStrategy>,
     ) -> Self {
         shared.inbox.set_waker(Some(selector.waker()));
         Self {
-            core: Rc::new(Core::new(shared, selector, pool)),
+            reactor: Rc::new(Reactor::new(shared, selector, pool)),
             strategy,
             lanes: Lanes::default(),
             stage: Stage::Serving,
@@ -74,19 +74,19 @@ impl Runner {
         }
     }
 
-    pub(crate) fn core(&self) -> &Rc<Core> {
-        &self.core
+    pub(crate) fn reactor(&self) -> &Rc<Reactor> {
+        &self.reactor
     }
 
     /// Takes turns until the loop has ended.
     pub(crate) fn run(mut self) {
-        let _entered = self.core.enter();
+        let _entered = self.reactor.enter();
         while let Progress::Handled(_) = self.step(None) {}
     }
 
     /// Runs a shutdown to its end. If time stands still, it does not wait for any to pass.
     pub(crate) fn run_out(&mut self) {
-        let patience = matches!(self.core.clock, Clock::Virtual(_)).then_some(Duration::ZERO);
+        let patience = matches!(self.reactor.clock, Clock::Virtual(_)).then_some(Duration::ZERO);
         while let Progress::Handled(_) = self.step(patience) {
             if patience.is_some() && self.was_idle {
                 self.end(Ok(Time::NEVER));
@@ -94,7 +94,7 @@ impl Runner {
         }
     }
 
-    /// Takes one turn, in which it waits no longer than `patience`. The core must be entered.
+    /// Takes one turn, in which it waits no longer than `patience`. The reactor must be entered.
     pub(crate) fn step(&mut self, patience: Option<Duration>) -> Progress {
         if self.stage == Stage::Ended {
             return Progress::Ended;
@@ -116,19 +116,22 @@ impl Runner {
     #[inline]
     fn turn(&mut self, patience: Option<Duration>) -> io::Result<usize> {
         let has_slept = self.select(patience)?;
-        let core = &*self.core;
-        core.stats().busy.start();
-        let had_news = core.shared.inbox.gate().news().is_some();
+        let reactor = &*self.reactor;
+        reactor.stats().busy.start();
+        let had_news = reactor.shared.inbox.gate().news().is_some();
         let mut count;
-        (count, self.has_events) = core.dispatch_events();
-        if core.next_deadline() != Time::NEVER {
-            count += core.fire_timers(core.now());
+        (count, self.has_events) = reactor.dispatch_events();
+        if reactor.next_deadline() != Time::NEVER {
+            count += reactor.fire_timers(reactor.now());
         }
-        count += self.lanes.run(core);
-        self.was_idle = count + core.settle_listed() == 0;
+        count += self.lanes.run(reactor);
+        self.was_idle = count + reactor.settle_listed() == 0;
         self.has_worked |= !self.was_idle;
-        core.stats().turns.add(1);
-        core.stats().timers.set(core.timers.borrow().len() as u64);
+        reactor.stats().turns.add(1);
+        reactor
+            .stats()
+            .timers
+            .set(reactor.timers.borrow().len() as u64);
         if had_news || !self.was_idle {
             self.futile_waits = 0;
         } else if has_slept && patience.is_none() {
@@ -140,8 +143,9 @@ impl Runner {
     /// Returns whether it let the selector sleep.
     #[inline]
     fn select(&mut self, patience: Option<Duration>) -> io::Result<bool> {
-        let core = &*self.core;
-        let is_busy = self.has_events || core.sources.any_listed() || self.lanes.has_work(core);
+        let reactor = &*self.reactor;
+        let is_busy =
+            self.has_events || reactor.sources.any_listed() || self.lanes.has_work(reactor);
         let timeout = if is_busy {
             Some(Duration::ZERO)
         } else {
@@ -150,9 +154,9 @@ impl Runner {
         let has_work = timeout.is_some_and(|timeout| timeout.is_zero());
         if !has_work {
             if std::mem::take(&mut self.has_worked) {
-                core.stats().busy.stop();
+                reactor.stats().busy.stop();
             } else {
-                core.stats().busy.cancel();
+                reactor.stats().busy.cancel();
             }
         }
         let choice = self.strategy.select(&Turn::new(has_work, self.was_idle));
@@ -162,22 +166,22 @@ impl Runner {
         }
         self.skips = 0;
         if choice == Select::Block && !has_work {
-            self.lanes.trim(core);
+            self.lanes.trim(reactor);
             let timeout = [timeout, patience].into_iter().flatten().min();
-            let gate = core.shared.inbox.gate();
-            if let Some(result) = gate.sleep_unless_news(|| core.sources.select(timeout)) {
-                core.stats().wake_ups.add(1);
+            let gate = reactor.shared.inbox.gate();
+            if let Some(result) = gate.sleep_unless_news(|| reactor.sources.select(timeout)) {
+                reactor.stats().wake_ups.add(1);
                 return result.map(|()| true);
             }
         }
-        core.sources.select(Some(Duration::ZERO)).map(|()| false)
+        reactor.sources.select(Some(Duration::ZERO)).map(|()| false)
     }
 
     #[inline]
     pub(crate) fn next_deadline(&self) -> Time {
         match self.stage {
-            Stage::Draining(check) => check.min(self.core.next_deadline()),
-            _ => self.core.next_deadline(),
+            Stage::Draining(check) => check.min(self.reactor.next_deadline()),
+            _ => self.reactor.next_deadline(),
         }
     }
 
@@ -192,14 +196,14 @@ impl Runner {
         if deadline == Time::NEVER {
             return None;
         }
-        self.core.clock.wait_for(deadline, self.core.now())
+        self.reactor.clock.wait_for(deadline, self.reactor.now())
     }
 
     #[cold]
     fn note_futile_wait(&mut self) {
         self.futile_waits = self.futile_waits.saturating_add(1);
         if self.futile_waits == SPIN_THRESHOLD {
-            let index = self.core.shared.index;
+            let index = self.reactor.shared.index;
             tracing::warn!(
                 loop_index = index,
                 "the selector spins, so the loop slows it down"
@@ -213,18 +217,18 @@ impl Runner {
     /// Returns the deadline for the last tasks, once it is time to end.
     #[inline]
     fn follow_shutdown(&mut self) -> Option<Time> {
-        let core = &*self.core;
-        let lifecycle = &core.shared.settings.lifecycle;
+        let reactor = &*self.reactor;
+        let lifecycle = &reactor.shared.settings.lifecycle;
         if !lifecycle.has_begun() {
             return None;
         }
         // Those who are told now may have work for the next turn.
         self.was_idle &= self.stage != Stage::Serving;
-        if !core.shared.inbox.gate().is_closed() {
-            core.sources.tell_of_shutdown();
+        if !reactor.shared.inbox.gate().is_closed() {
+            reactor.sources.tell_of_shutdown();
         }
-        self.lanes.report_standing(core);
-        match lifecycle.verdict(core.now()) {
+        self.lanes.report_standing(reactor);
+        match lifecycle.verdict(reactor.now()) {
             Verdict::Continue(check) => self.stage = Stage::Draining(check),
             Verdict::End(deadline) => return Some(deadline),
         }
@@ -237,44 +241,48 @@ impl Runner {
         if std::mem::replace(&mut self.stage, Stage::Ended) == Stage::Ended {
             return;
         }
-        let (core, lanes) = (&*self.core, &mut self.lanes);
-        let index = core.shared.index;
+        let (reactor, lanes) = (&*self.reactor, &mut self.lanes);
+        let index = reactor.shared.index;
         let mut report = ShutdownReport::default();
-        lanes.close(core);
+        lanes.close(reactor);
         let last_work = panic::catch_unwind(AssertUnwindSafe(|| {
-            lanes.run_last_chores(core);
+            lanes.run_last_chores(reactor);
             if let Ok(deadline) = ending {
-                lanes.run_last_tasks(core, || core.now() < deadline);
+                lanes.run_last_tasks(reactor, || reactor.now() < deadline);
             }
         }));
-        report.dropped_tasks = lanes.drop_tasks(core);
-        report.aborted_connections = core.stats().connections.get() as usize;
+        report.dropped_tasks = lanes.drop_tasks(reactor);
+        report.aborted_connections = reactor.stats().connections.get() as usize;
         let has_cut = report.dropped_tasks + report.aborted_connections > 0;
         match last_work.map_err(panic_message).and(ending) {
-            Ok(deadline) => report.timed_out = has_cut && core.now() >= deadline,
+            Ok(deadline) => report.timed_out = has_cut && reactor.now() >= deadline,
             Err(cause) => {
                 tracing::error!(loop_index = index, cause, "the loop has failed");
                 report.failures.push((index, cause));
             }
         }
-        release_everything(core);
-        lanes.rest(core);
-        core.shared.settings.lifecycle.loop_has_ended(index, report);
+        release_everything(reactor);
+        lanes.rest(reactor);
+        reactor
+            .shared
+            .settings
+            .lifecycle
+            .loop_has_ended(index, report);
     }
 }
 
 /// A destructor may spawn a future or set a timer, so it goes round until nothing is left.
-fn release_everything(core: &Core) {
-    core.shared.inbox.set_waker(None);
-    core.dispose(core.sources.take_selector());
+fn release_everything(reactor: &Reactor) {
+    reactor.shared.inbox.set_waker(None);
+    reactor.dispose(reactor.sources.take_selector());
     loop {
-        let drivers = core.sources.take_all();
+        let drivers = reactor.sources.take_all();
         let had_drivers = !drivers.is_empty();
         drivers.into_iter().for_each(|driver| driver.on_loop_end());
-        let had_more = core.drop_futures() | core.drop_timers() | core.drop_locals();
+        let had_more = reactor.drop_futures() | reactor.drop_timers() | reactor.drop_locals();
         if !had_drivers && !had_more {
             break;
         }
     }
-    core.stats().timers.set(0);
+    reactor.stats().timers.set(0);
 }

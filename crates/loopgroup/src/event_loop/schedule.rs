@@ -3,12 +3,12 @@
 use std::panic::Location;
 use std::time::Duration;
 
-use super::core::Core;
 use super::handle::EventLoop;
+use super::reactor::Reactor;
 use super::rejected::Rejected;
 use super::timers::{Alarm, TimerJob};
 use crate::promise::{Completer, Promise, PromiseError};
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 use crate::time::clock::Time;
 use crate::time::wheel::TimerKey;
@@ -100,7 +100,7 @@ impl EventLoop {
         let deadline = self.0.settings.clock.now().after(delay);
         let (completer, promise) = self.promise();
         let job = Box::new(job(completer, deadline));
-        self.set_up(move |core| arm(job, deadline, core))?;
+        self.set_up(move |reactor| arm(job, deadline, reactor))?;
         Ok(promise)
     }
 }
@@ -110,13 +110,13 @@ trait Promised<T: Send + 'static>: TimerJob + 'static {
 }
 
 /// Sets the timer, unless its promise has been cancelled.
-fn arm<T: Send + 'static>(job: Box<impl Promised<T>>, deadline: Time, core: &Core) {
-    let key: TimerKey = core.timers.borrow().next_key();
-    let home = core.shared.clone();
+fn arm<T: Send + 'static>(job: Box<impl Promised<T>>, deadline: Time, reactor: &Reactor) {
+    let key: TimerKey = reactor.timers.borrow().next_key();
+    let home = reactor.shared.clone();
     // From another thread this runs as a chore, and so after the timer is set.
-    let cancel = move || home.visit(News::NUDGE, move |core| core.cancel_timer(key));
+    let cancel = move || home.visit(Posted::WAKE_UP, move |reactor| reactor.cancel_timer(key));
     if job.completer().on_cancel(cancel) {
-        core.set_timer(deadline, Alarm::Job(job));
+        reactor.set_timer(deadline, Alarm::Job(job));
     }
 }
 
@@ -127,8 +127,8 @@ struct Once<T: Send + 'static, F> {
 }
 
 impl<T: Send + 'static, F: FnOnce() -> T> TimerJob for Once<T, F> {
-    fn fire(self: Box<Self>, core: &Core) {
-        core.fulfil(self.completer, Activity::timer(self.origin), self.work);
+    fn fire(self: Box<Self>, reactor: &Reactor) {
+        reactor.fulfil(self.completer, Activity::timer(self.origin), self.work);
     }
 }
 
@@ -153,21 +153,21 @@ struct Periodic<F> {
 }
 
 impl<F: FnMut() + 'static> TimerJob for Periodic<F> {
-    fn fire(mut self: Box<Self>, core: &Core) {
+    fn fire(mut self: Box<Self>, reactor: &Reactor) {
         if self.completer.is_cancelled() {
             return;
         }
         let activity = Activity::timer(self.origin);
-        if let Err(message) = core.contain(|| activity, &mut self.work) {
+        if let Err(message) = reactor.contain(|| activity, &mut self.work) {
             self.completer.finish(Err(PromiseError::Panicked(message)));
             return;
         }
         let deadline = match self.rhythm {
             Rhythm::Rate(period) => self.deadline.after(period),
-            Rhythm::Delay(pause) => core.now().after(pause),
+            Rhythm::Delay(pause) => reactor.now().after(pause),
         };
         self.deadline = deadline;
-        arm(self, deadline, core);
+        arm(self, deadline, reactor);
     }
 }
 

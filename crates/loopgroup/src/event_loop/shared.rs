@@ -12,7 +12,7 @@ use crate::inbox::Inbox;
 use crate::shutdown::Lifecycle;
 use crate::telemetry::activity::PanicReport;
 use crate::telemetry::stats::Stats;
-use crate::telemetry::watchdog::Lookout;
+use crate::telemetry::watchdog::CallTracker;
 use crate::time::clock::{Clock, Time};
 
 pub(crate) type PanicHook = Box<dyn Fn(&PanicReport) + Send + Sync>;
@@ -31,7 +31,7 @@ pub(crate) struct Settings {
     pub(crate) lifecycle: Arc<Lifecycle>,
 }
 
-pub(crate) struct Shared {
+pub(crate) struct LoopShared {
     pub(crate) index: usize,
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) settings: Arc<Settings>,
@@ -39,18 +39,18 @@ pub(crate) struct Shared {
     /// In real time, whatever the clock.
     pub(crate) created: Time,
     /// `None` if the group has no watchdog.
-    pub(crate) lookout: Option<Arc<Lookout>>,
+    pub(crate) call_tracker: Option<Arc<CallTracker>>,
     /// Connections that are on their way to the loop.
     arriving: AtomicUsize,
     pub(crate) rejected: AtomicUsize,
 }
 
-impl Shared {
+impl LoopShared {
     pub(crate) fn new(
         index: usize,
         inbox: Arc<Inbox>,
         settings: Arc<Settings>,
-        lookout: Option<Arc<Lookout>>,
+        call_tracker: Option<Arc<CallTracker>>,
     ) -> Self {
         Self {
             index,
@@ -58,7 +58,7 @@ impl Shared {
             settings,
             stats: Stats::default(),
             created: Clock::System.now(),
-            lookout,
+            call_tracker,
             arriving: AtomicUsize::new(0),
             rejected: AtomicUsize::new(0),
         }
@@ -80,10 +80,10 @@ impl Shared {
 }
 
 /// Counts a connection in a loop's load before the loop has seen it.
-pub(crate) struct Arrival(Arc<Shared>);
+pub(crate) struct Arrival(Arc<LoopShared>);
 
 impl Arrival {
-    pub(crate) fn at(shared: &Arc<Shared>) -> Self {
+    pub(crate) fn at(shared: &Arc<LoopShared>) -> Self {
         shared.arriving.fetch_add(1, Relaxed);
         Self(shared.clone())
     }

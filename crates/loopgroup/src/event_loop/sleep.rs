@@ -8,23 +8,23 @@ use std::{fmt, io};
 
 use pin_project_lite::pin_project;
 
-use super::core::Core;
-use super::shared::Shared;
+use super::reactor::Reactor;
+use super::shared::LoopShared;
 use super::timers::Alarm;
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 use crate::time::clock::Time;
 use crate::time::wheel::TimerKey;
 
 /// The time on the current loop's clock, or on the system's if this thread is running no loop.
 pub fn now() -> Instant {
-    Core::try_with(|core| core.now().to_instant()).unwrap_or_else(Instant::now)
+    Reactor::try_with(|reactor| reactor.now().to_instant()).unwrap_or_else(Instant::now)
 }
 
 /// Waits for `duration`, counted from this call, or from the first poll if this thread is running
 /// no loop. `Duration::MAX` means for ever.
 #[inline]
 pub fn sleep(duration: Duration) -> Sleep {
-    let deadline = Core::try_with(|core| core.now().after(duration));
+    let deadline = Reactor::try_with(|reactor| reactor.now().after(duration));
     Sleep(deadline.map_or(State::Unstarted(duration), State::Unset))
 }
 
@@ -41,33 +41,33 @@ pub struct Sleep(State);
 enum State {
     Unstarted(Duration),
     Unset(Time),
-    Set(Time, Arc<Shared>, TimerKey),
+    Set(Time, Arc<LoopShared>, TimerKey),
     Elapsed,
 }
 
 impl Sleep {
     #[inline]
-    fn poll_on(&mut self, core: &Core, cx: &Context<'_>) -> Poll<()> {
+    fn poll_on(&mut self, reactor: &Reactor, cx: &Context<'_>) -> Poll<()> {
         let deadline = match &self.0 {
             State::Elapsed => return Poll::Ready(()),
-            State::Set(deadline, home, key) if Arc::ptr_eq(home, &core.shared) => {
-                if let Some(Alarm::Wake(waker)) = core.timers.borrow_mut().get_mut(*key) {
-                    core.renew(waker, cx);
+            State::Set(deadline, home, key) if Arc::ptr_eq(home, &reactor.shared) => {
+                if let Some(Alarm::Wake(waker)) = reactor.timers.borrow_mut().get_mut(*key) {
+                    reactor.renew(waker, cx);
                     return Poll::Pending;
                 }
                 // The timer is gone because it fired, or because the loop has ended.
-                if home.inbox.gate().is_closed() && core.now() < *deadline {
+                if home.inbox.gate().is_closed() && reactor.now() < *deadline {
                     return Poll::Pending;
                 }
                 self.0 = State::Elapsed;
                 return Poll::Ready(());
             }
-            State::Unstarted(duration) => core.now().after(*duration),
+            State::Unstarted(duration) => reactor.now().after(*duration),
             State::Unset(deadline) | State::Set(deadline, ..) => *deadline,
         };
-        let key = core.set_timer(deadline, Alarm::Wake(core.waker(cx)));
-        let home = core.spare_shared.take();
-        let home = home.unwrap_or_else(|| core.shared.clone());
+        let key = reactor.set_timer(deadline, Alarm::Wake(reactor.waker(cx)));
+        let home = reactor.spare_shared.take();
+        let home = home.unwrap_or_else(|| reactor.shared.clone());
         // This cancels the timer on the loop that polled it before, if any did.
         *self = Self(State::Set(deadline, home, key));
         Poll::Pending
@@ -79,7 +79,7 @@ impl Future for Sleep {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        Core::with("`sleep`", |core| self.get_mut().poll_on(core, cx))
+        Reactor::with("`sleep`", |reactor| self.get_mut().poll_on(reactor, cx))
     }
 }
 
@@ -90,12 +90,12 @@ impl Drop for Sleep {
             return;
         };
         if home.inbox.is_served_here() {
-            Core::try_with(|core| {
-                core.cancel_timer(key);
-                core.spare_shared.set(Some(home));
+            Reactor::try_with(|reactor| {
+                reactor.cancel_timer(key);
+                reactor.spare_shared.set(Some(home));
             });
         } else {
-            home.post(News::NUDGE, move |core| core.cancel_timer(key));
+            home.post(Posted::WAKE_UP, move |reactor| reactor.cancel_timer(key));
         }
     }
 }

@@ -9,7 +9,7 @@ use loopgroup_core::{Event, Op, Refused, Selector, Token};
 use slab::Slab;
 
 use super::budget::Budget;
-use super::core::Core;
+use super::reactor::Reactor;
 
 /// What a source is for: a connection, a listener, a watched descriptor.
 ///
@@ -19,8 +19,8 @@ pub(crate) trait Driver {
     /// After `Detached`, the loop forgets the driver.
     fn on_event(self: Rc<Self>, event: Event) -> Pass;
 
-    /// Does what was put off. It is called at the end of a turn for each [`Core::list`].
-    fn settle(self: Rc<Self>) {}
+    /// Does what was put off. It is called at the end of a turn for each [`Reactor::call_at_turn_end`].
+    fn on_turn_end(self: Rc<Self>) {}
 
     /// Sends what it has now, since waiting for the end of the turn would gain nothing.
     fn flush(self: Rc<Self>) {}
@@ -110,7 +110,7 @@ impl Sources {
     }
 }
 
-impl Core {
+impl Reactor {
     /// Gives the driver that `make` returns a token. The driver then submits its own `Attach`.
     pub(crate) fn register<D: Driver + 'static>(&self, make: impl FnOnce(Token) -> D) -> Rc<D> {
         let Sources {
@@ -156,13 +156,13 @@ impl Core {
 
     /// Has the driver of `token` settled at the end of this turn, or of the next if that is now.
     #[inline]
-    pub(crate) fn list(&self, token: Token) {
+    pub(crate) fn call_at_turn_end(&self, token: Token) {
         self.sources.listed.borrow_mut().push(token);
     }
 
-    /// Takes a [`list`](Self::list) back if that is cheap. Returns whether it was.
+    /// Takes a [`call_at_turn_end`](Self::call_at_turn_end) back if that is cheap. Returns whether it was.
     #[inline]
-    pub(crate) fn unlist_if_last(&self, token: Token) -> bool {
+    pub(crate) fn cancel_turn_end_call(&self, token: Token) -> bool {
         let mut listed = self.sources.listed.borrow_mut();
         listed.pop_if(|last| *last == token).is_some()
     }
@@ -219,7 +219,7 @@ impl Core {
         let mut tokens = listed.replace(spare_list.take());
         let count = tokens.len();
         let drivers = tokens.drain(..).filter_map(|it| self.sources.driver(it));
-        drivers.for_each(|driver| driver.settle());
+        drivers.for_each(|driver| driver.on_turn_end());
         spare_list.set(tokens);
         count
     }

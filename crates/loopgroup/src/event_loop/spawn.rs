@@ -7,8 +7,8 @@ use std::task::Poll;
 use loopgroup_core::Task;
 use loopgroup_core::policy::RejectReason;
 
-use super::core::Core;
 use super::handle::EventLoop;
+use super::reactor::Reactor;
 use super::rejected::Rejected;
 use crate::promise::{self, Promise, PromiseError};
 use crate::telemetry::activity::panic_message;
@@ -29,7 +29,7 @@ impl EventLoop {
     ) -> Result<Promise<T>, Rejected> {
         let (completer, promise) = self.promise();
         let origin = Location::caller();
-        self.set_up(move |core| core.spawn(future, Some(completer), origin))?;
+        self.set_up(move |reactor| reactor.spawn(future, Some(completer), origin))?;
         Ok(promise)
     }
 
@@ -56,7 +56,7 @@ impl EventLoop {
     ) -> Result<Promise<T>, Rejected> {
         let (completer, promise) = self.promise();
         let origin = Location::caller();
-        self.set_up(move |core| core.spawn(async { make().await }, Some(completer), origin))?;
+        self.set_up(move |reactor| reactor.spawn(async { make().await }, Some(completer), origin))?;
         Ok(promise)
     }
 
@@ -108,9 +108,9 @@ impl EventLoop {
 #[track_caller]
 pub fn spawn_local<T: Send + 'static>(future: impl Future<Output = T> + 'static) -> Promise<T> {
     let origin = Location::caller();
-    Core::with("`spawn_local`", |core| {
-        let (completer, promise) = promise::pair(Some(core.shared.inbox.clone()));
-        core.spawn(future, Some(completer), origin);
+    Reactor::with("`spawn_local`", |reactor| {
+        let (completer, promise) = promise::pair(Some(reactor.shared.inbox.clone()));
+        reactor.spawn(future, Some(completer), origin);
         promise
     })
 }

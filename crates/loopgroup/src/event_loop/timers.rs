@@ -3,7 +3,7 @@
 use loopgroup_core::Token;
 
 use super::budget::Budget;
-use super::core::Core;
+use super::reactor::Reactor;
 use super::waker::LoopWaker;
 use crate::telemetry::activity::Activity;
 use crate::time::clock::Time;
@@ -17,10 +17,10 @@ pub(crate) enum Alarm {
 }
 
 pub(crate) trait TimerJob {
-    fn fire(self: Box<Self>, core: &Core);
+    fn fire(self: Box<Self>, reactor: &Reactor);
 }
 
-impl Core {
+impl Reactor {
     #[inline]
     pub(crate) fn set_timer(&self, deadline: Time, alarm: Alarm) -> TimerKey {
         self.timers.borrow_mut().insert(deadline, alarm)

@@ -2,7 +2,7 @@
 
 use std::task::{Context, Waker};
 
-use super::core::Core;
+use super::reactor::Reactor;
 
 /// A waker that is kept and used on one loop.
 ///
@@ -13,7 +13,7 @@ pub(crate) enum LoopWaker {
     Foreign(Waker),
 }
 
-impl Core {
+impl Reactor {
     #[inline]
     pub(crate) fn waker(&self, cx: &Context<'_>) -> LoopWaker {
         match self.futures.owner_of(cx.waker()) {

@@ -16,7 +16,7 @@ use super::opening::{Opener, choose_backend, of_loop, without_panic};
 use super::owner::EventLoopGroup;
 use super::threads::Starting;
 use crate::blocking::BlockingPool;
-use crate::event_loop::{Balancer, EventLoop, PanicHook, Settings, Shared};
+use crate::event_loop::{Balancer, EventLoop, LoopShared, PanicHook, Settings};
 use crate::inbox::Inbox;
 use crate::providers::{Providers, provider};
 use crate::shutdown::{Lifecycle, Plan};
@@ -336,8 +336,8 @@ impl LoopParts {
             on_panic: self.on_panic,
         });
         let new_loop = |(index, inbox)| {
-            let lookout = watchdog.as_mut().map(|it| it.watch(index));
-            Shared::new(index, inbox, settings.clone(), lookout)
+            let call_tracker = watchdog.as_mut().map(|it| it.watch(index));
+            LoopShared::new(index, inbox, settings.clone(), call_tracker)
         };
         let loops = inboxes.into_iter().enumerate().map(new_loop);
         let loops: Vec<_> = loops.map(|shared| EventLoop(Arc::new(shared))).collect();

@@ -12,7 +12,7 @@ use std::{fmt, io};
 use super::handle::GroupHandle;
 use super::owner::EventLoopGroup;
 use super::simulation::Simulation;
-use crate::event_loop::{Core, EventLoop, Progress, Runner};
+use crate::event_loop::{EventLoop, Progress, Reactor, Runner};
 use crate::inbox::on_a_loop;
 use crate::promise::PromiseError;
 use crate::time::clock::Time;
@@ -93,9 +93,9 @@ impl ManualLoop {
     }
 
     /// Calls `action` as if from a turn of the loop.
-    pub(crate) fn enter<R>(&self, action: impl FnOnce(&Rc<Core>) -> R) -> R {
-        let _entered = self.runner.core().enter();
-        action(self.runner.core())
+    pub(crate) fn enter<R>(&self, action: impl FnOnce(&Rc<Reactor>) -> R) -> R {
+        let _entered = self.runner.reactor().enter();
+        action(self.runner.reactor())
     }
 
     /// One turn, which waits no longer than `patience`. `None` says that a simulation has nothing
@@ -103,7 +103,7 @@ impl ManualLoop {
     fn step(&mut self, patience: Duration) -> Option<Progress> {
         match &self.simulation {
             Some(simulation) => {
-                let limit = self.runner.core().now().after(patience);
+                let limit = self.runner.reactor().now().after(patience);
                 simulation.step(&mut self.runner, limit)
             }
             None => Some(
@@ -115,8 +115,8 @@ impl ManualLoop {
 
     /// Takes turns until a simulation has moved on by `time`, and is idle.
     pub(crate) fn run_for(&mut self, time: Duration) {
-        let _entered = self.runner.core().enter();
-        let limit = self.runner.core().now().after(time);
+        let _entered = self.runner.reactor().enter();
+        let limit = self.runner.reactor().now().after(time);
         self.simulate_until(limit);
     }
 
@@ -135,7 +135,7 @@ impl ManualLoop {
         } else {
             patience
         };
-        let _entered = self.runner.core().enter();
+        let _entered = self.runner.reactor().enter();
         match self.step(patience).unwrap_or(Progress::Handled(0)) {
             Progress::Handled(count) => Some(count),
             Progress::Ended => None,
@@ -153,7 +153,7 @@ impl ManualLoop {
         if on_a_loop() {
             return Err(PromiseError::WouldDeadlock);
         }
-        let _entered = self.runner.core().enter();
+        let _entered = self.runner.reactor().enter();
         let alarm = Arc::new(WakeCaller {
             is_woken: AtomicBool::new(true),
             event_loop: self.loops()[0].clone(),
@@ -209,7 +209,7 @@ impl Deref for ManualLoop {
 impl Drop for ManualLoop {
     fn drop(&mut self) {
         self.shutdown_gracefully();
-        let _entered = self.runner.core().enter();
+        let _entered = self.runner.reactor().enter();
         self.simulate_until(Time::NEVER);
         self.runner.run_out();
         let _ = self.lifecycle().take_supervisor().map(|it| it.join());

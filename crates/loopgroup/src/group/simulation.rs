@@ -53,12 +53,12 @@ impl Simulation {
     /// that is sooner. Returns `None` if there is nothing to do and nowhere to move.
     pub(super) fn step(&self, runner: &mut Runner, limit: Time) -> Option<Progress> {
         // Asked first: a job that ends later may have left news that the turn did not see.
-        if !runner.core().shared.settings.blocking.is_idle() {
+        if !runner.reactor().shared.settings.blocking.is_idle() {
             return Some(runner.step(Some(BLOCKING_POLL)));
         }
         let progress = runner.step(Some(Duration::ZERO));
         if matches!(progress, Progress::Handled(_)) && runner.was_idle() {
-            let (now, deadline) = (runner.core().now(), runner.next_deadline());
+            let (now, deadline) = (runner.reactor().now(), runner.next_deadline());
             let next = deadline.min(limit);
             if next == Time::NEVER || deadline > now && limit <= now {
                 return None;

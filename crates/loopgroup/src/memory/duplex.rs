@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 use loopgroup_core::{Batch, BytesMut, Token};
 
 use crate::address::{Address, MemoryAddress};
-use crate::event_loop::Shared;
+use crate::event_loop::LoopShared;
 use crate::sync::primitives::lock;
 
 /// Tells a loop that one of its ends or listeners may have something to do.
 #[derive(Clone)]
 pub(super) struct Bell {
-    pub(super) home: Arc<Shared>,
+    pub(super) home: Arc<LoopShared>,
     pub(super) due: Arc<Mutex<Vec<Token>>>,
     pub(super) token: Token,
 }

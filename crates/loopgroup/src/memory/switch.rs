@@ -13,7 +13,7 @@ use loopgroup_core::{Batch, Event, Op, Ready, Received, Refused, Selector, Sent,
 
 use super::backlog::Backlog;
 use super::duplex::{Bell, End, Tail};
-use crate::event_loop::{Core, LoopLocal};
+use crate::event_loop::{LoopLocal, Reactor};
 use crate::sync::primitives::lock;
 
 /// The most bytes of one read or write.
@@ -21,8 +21,8 @@ const MAX_PIECE: usize = 32 * 1024;
 
 static SWITCH: LoopLocal<Rc<RefCell<Switch>>> = LoopLocal::new(|| {
     let switch = Rc::<RefCell<Switch>>::default();
-    Core::with("a connection in memory", |core| {
-        core.wrap_selector(|backend| {
+    Reactor::with("a connection in memory", |reactor| {
+        reactor.wrap_selector(|backend| {
             Box::new(Overlay {
                 backend,
                 switch: switch.clone(),
@@ -77,24 +77,24 @@ impl Drop for Member {
     }
 }
 
-/// These act on the current loop, which `core` must be.
+/// These act on the current loop, which `reactor` must be.
 impl Switch {
     pub(crate) fn seed(seed: u64) {
         SWITCH.with(|switch| switch.borrow_mut().dice = Some(Rng::with_seed(seed)));
     }
 
-    pub(crate) fn attach_stream(core: &Core, token: Token, end: Arc<End>) {
-        Self::attach(core, token, Member::Stream(end));
+    pub(crate) fn attach_stream(reactor: &Reactor, token: Token, end: Arc<End>) {
+        Self::attach(reactor, token, Member::Stream(end));
     }
 
-    pub(crate) fn attach_listener(core: &Core, token: Token, backlog: Arc<Backlog>) {
-        Self::attach(core, token, Member::Listener(backlog));
+    pub(crate) fn attach_listener(reactor: &Reactor, token: Token, backlog: Arc<Backlog>) {
+        Self::attach(reactor, token, Member::Listener(backlog));
     }
 
-    fn attach(core: &Core, token: Token, member: Member) {
+    fn attach(reactor: &Reactor, token: Token, member: Member) {
         SWITCH.with(|switch| {
             let mut switch = switch.borrow_mut();
-            let (home, due) = (core.shared.clone(), switch.due.clone());
+            let (home, due) = (reactor.shared.clone(), switch.due.clone());
             member.set_bell(Some(Bell { home, due, token }));
             let slot = Slot {
                 member,

@@ -6,7 +6,7 @@ mod export;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::event_loop::{EventLoop, Shared};
+use crate::event_loop::{EventLoop, LoopShared};
 use crate::group::GroupHandle;
 use crate::time::clock::Clock;
 
@@ -108,7 +108,7 @@ impl Metrics {
         busy.div_duration_f64(period).min(1.0)
     }
 
-    fn of(shared: &Shared) -> Self {
+    fn of(shared: &LoopShared) -> Self {
         let stats = &shared.stats;
         Self {
             connections: stats.connections.get(),
@@ -122,7 +122,7 @@ impl Metrics {
             turns: stats.turns.get(),
             wake_ups: stats.wake_ups.get(),
             panics: stats.panics.get(),
-            stalls: shared.lookout.as_ref().map_or(0, |it| it.stalls.get()),
+            stalls: shared.call_tracker.as_ref().map_or(0, |it| it.stalls.get()),
             accept_errors: stats.accept_errors.get(),
             busy_time: shared.busy_time(),
             age: Clock::System.now().since(shared.created),
@@ -130,7 +130,7 @@ impl Metrics {
     }
 }
 
-fn pending_tasks(shared: &Shared) -> u64 {
+fn pending_tasks(shared: &LoopShared) -> u64 {
     let stats = &shared.stats;
     let came = (shared.inbox.tasks_queued()).wrapping_add(stats.local_tasks.get() as u32);
     let went = stats

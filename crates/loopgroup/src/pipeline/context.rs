@@ -138,7 +138,7 @@ impl<H: Handler> ChannelContext<'_, H> {
     ) -> ChannelTimer {
         let callback: Callback<H> = Box::new(callback);
         self.port
-            .schedule(self.port.core.now().after(delay), Box::new(callback))
+            .schedule(self.port.reactor.now().after(delay), Box::new(callback))
     }
 
     /// Drops a scheduled callback. Returns `false` if it has run, or was dropped already.
@@ -156,12 +156,12 @@ impl<H: Handler> ChannelContext<'_, H> {
 
     /// The loop that the channel is on.
     pub fn event_loop(&self) -> EventLoop {
-        EventLoop(self.port.core.shared.clone())
+        EventLoop(self.port.reactor.shared.clone())
     }
 
     /// The time on the loop's clock.
     pub fn now(&self) -> Instant {
-        self.port.core.now().to_instant()
+        self.port.reactor.now().to_instant()
     }
 
     /// This side's address.

@@ -235,7 +235,7 @@ impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stages for Stacked<B
             Hook::Close => self
                 .with_stage(port, S::on_flush)
                 .and(self.with_stage(port, S::on_close)),
-            Hook::Timer if self.state.deadline > port.core.now() => Ok(()),
+            Hook::Timer if self.state.deadline > port.reactor.now() => Ok(()),
             Hook::Timer => {
                 self.state.deadline = Time::NEVER;
                 self.with_stage(port, S::on_timer)

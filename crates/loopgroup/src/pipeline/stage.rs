@@ -197,12 +197,12 @@ impl<W> StageContext<'_, W> {
     /// Has `on_timer` called once after `delay`, in place of any earlier request.
     /// `Duration::MAX` means never.
     pub fn set_timer(&mut self, delay: Duration) {
-        self.state.deadline = self.port.core.now().after(delay);
+        self.state.deadline = self.port.reactor.now().after(delay);
     }
 
     /// The time on the loop's clock.
     pub fn now(&self) -> Instant {
-        self.port.core.now().to_instant()
+        self.port.reactor.now().to_instant()
     }
 
     /// The bytes that were written to the channel and that the system has not taken.

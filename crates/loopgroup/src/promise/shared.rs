@@ -10,7 +10,7 @@ use loopgroup_core::Task;
 
 use super::error::PromiseError;
 use crate::inbox::Inbox;
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 use crate::sync::promise_cell::{Listener, PromiseCell, Then};
 
 pub(super) struct Shared<T> {
@@ -53,7 +53,7 @@ impl<T: Send + 'static> Shared<T> {
                 let shared = self.clone();
                 let notify = Task::new(move || shared.notify());
                 match &self.home {
-                    Some(home) => home.post(News::CHORE, notify).unwrap_or_else(run_here),
+                    Some(home) => home.post(Posted::CONTROL, notify).unwrap_or_else(run_here),
                     None => run_here(notify),
                 }
             }

@@ -11,7 +11,7 @@ use loopgroup_core::{BytesMut, Chunk};
 use super::feeder::{ENTRY_OVERHEAD, End, Feed, Feeder, MAX_UNREAD, Shutdown};
 use crate::channel::{ChannelEvent, CloseReason, Opening, Output, Port};
 use crate::connection::Connection;
-use crate::event_loop::Core;
+use crate::event_loop::Reactor;
 use crate::pipeline::{Pipeline, PipelineBuilder, Stages};
 
 /// Dropping it closes the connection gracefully.
@@ -21,10 +21,10 @@ pub(super) struct Ends {
 }
 
 impl Ends {
-    pub(super) fn open(core: &Rc<Core>, opening: Opening) -> Rc<Self> {
+    pub(super) fn open(reactor: &Rc<Reactor>, opening: Opening) -> Rc<Self> {
         let feed = Rc::<RefCell<Feed>>::default();
-        let pipeline = Pipeline::new().handler(Feeder::new(&feed, core));
-        let connection = Connection::new(core, opening, pipeline.pipe);
+        let pipeline = Pipeline::new().handler(Feeder::new(&feed, reactor));
+        let connection = Connection::new(reactor, opening, pipeline.pipe);
         connection.start();
         Rc::new(Self { connection, feed })
     }
@@ -54,7 +54,7 @@ impl Ends {
             Some(bytes) => Poll::Ready(Ok(Some(bytes))),
             None => {
                 self.reach_eof(&mut feed);
-                wait_for_input(&self.port().core, &mut feed, cx).map_ok(|()| None)
+                wait_for_input(&self.port().reactor, &mut feed, cx).map_ok(|()| None)
             }
         }
     }
@@ -86,7 +86,7 @@ impl Ends {
         current: &mut BytesMut,
     ) -> Poll<io::Result<()>> {
         if current.is_empty() {
-            self.port().core.pool.give(std::mem::take(current));
+            self.port().reactor.pool.give(std::mem::take(current));
             *current = ready!(self.poll_recv(cx))?.unwrap_or_default();
         }
         Poll::Ready(Ok(()))
@@ -103,7 +103,7 @@ impl Ends {
         let mut feed = self.feed.borrow_mut();
         match feed.events.pop_front() {
             Some(event) => Poll::Ready(Ok(Some(event))),
-            None => wait_for_input(&self.port().core, &mut feed, cx).map_ok(|()| None),
+            None => wait_for_input(&self.port().reactor, &mut feed, cx).map_ok(|()| None),
         }
     }
 
@@ -131,7 +131,7 @@ impl Ends {
             }
         }
         drop(feed);
-        let pipeline = stages.handler(Feeder::new(&self.feed, &self.port().core));
+        let pipeline = stages.handler(Feeder::new(&self.feed, &self.port().reactor));
         self.connection.upgrade(pipeline.pipe, unread);
     }
 
@@ -160,7 +160,7 @@ impl Ends {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_writable(cx));
-        let pool = &self.port().core.pool;
+        let pool = &self.port().reactor.pool;
         let count = slices
             .iter()
             .map(|slice| slice.len())
@@ -187,7 +187,7 @@ impl Ends {
 
 /// For a reader that has found nothing. `Ok` is the end of input.
 #[inline]
-fn wait_for_input(core: &Core, feed: &mut Feed, cx: &Context<'_>) -> Poll<io::Result<()>> {
+fn wait_for_input(reactor: &Reactor, feed: &mut Feed, cx: &Context<'_>) -> Poll<io::Result<()>> {
     Poll::Ready(match &feed.end {
         Some(End::Eof | End::UnreachedEof) => Ok(()),
         Some(End::Broken(reason)) => Err(reason.to_error()),
@@ -196,7 +196,7 @@ fn wait_for_input(core: &Core, feed: &mut Feed, cx: &Context<'_>) -> Poll<io::Re
             "the group is shutting down",
         )),
         None => {
-            core.renew(feed.reader.get_or_insert_with(|| core.waker(cx)), cx);
+            reactor.renew(feed.reader.get_or_insert_with(|| reactor.waker(cx)), cx);
             return Poll::Pending;
         }
     })

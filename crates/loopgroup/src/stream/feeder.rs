@@ -9,7 +9,7 @@ use std::task::Waker;
 use loopgroup_core::{BytesMut, Chunk};
 
 use crate::channel::{ChannelEvent, CloseReason};
-use crate::event_loop::{Core, LoopWaker};
+use crate::event_loop::{LoopWaker, Reactor};
 use crate::pipeline::{ChannelContext, Handler};
 
 /// The channel pauses while this much input waits for the future.
@@ -71,13 +71,13 @@ pub(super) enum Shutdown {
 
 pub(super) struct Feeder {
     feed: Rc<RefCell<Feed>>,
-    core: Rc<Core>,
+    reactor: Rc<Reactor>,
 }
 
 impl Feeder {
-    pub(super) fn new(feed: &Rc<RefCell<Feed>>, core: &Rc<Core>) -> Self {
-        let (feed, core) = (feed.clone(), core.clone());
-        Self { feed, core }
+    pub(super) fn new(feed: &Rc<RefCell<Feed>>, reactor: &Rc<Reactor>) -> Self {
+        let (feed, reactor) = (feed.clone(), reactor.clone());
+        Self { feed, reactor }
     }
 
     #[inline]
@@ -85,7 +85,7 @@ impl Feeder {
         let mut feed = self.feed.borrow_mut();
         change(&mut feed);
         // The waker stays, so that the next wait need not clone it.
-        feed.reader.iter().for_each(|it| self.core.wake(it));
+        feed.reader.iter().for_each(|it| self.reactor.wake(it));
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use loopgroup_core::Source;
 
 use super::whole::Stream;
 use crate::address::Address;
-use crate::event_loop::Core;
+use crate::event_loop::Reactor;
 use crate::transport::{Bootstrap, Dialer, ServerBootstrap};
 
 impl Stream {
@@ -28,14 +28,14 @@ impl Stream {
     /// If it is no connected socket, or this thread is running no loop.
     pub fn adopt(socket: Source) -> io::Result<Self> {
         Ok(Self::open(
-            &Core::current()?,
+            &Reactor::current()?,
             Dialer::default().adopt(socket)?,
         ))
     }
 
     async fn dial(dialer: &Dialer, address: Address) -> io::Result<Self> {
         let opening = dialer.dial(&address).await?;
-        Ok(Self::open(&Core::current()?, opening))
+        Ok(Self::open(&Reactor::current()?, opening))
     }
 }
 
@@ -60,14 +60,14 @@ impl ServerBootstrap {
         serve: impl AsyncFn(Stream) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
         let (serve, origin) = (Arc::new(serve), Location::caller());
-        self.open_children_with(move |core, opening| {
-            let (serve, stream) = (serve.clone(), Stream::open(core, opening));
+        self.open_children_with(move |reactor, opening| {
+            let (serve, stream) = (serve.clone(), Stream::open(reactor, opening));
             let future = async move {
                 if let Err(error) = serve(stream).await {
                     tracing::debug!(error = error.to_string(), "a stream ended with an error");
                 }
             };
-            core.spawn(future, None, origin);
+            reactor.spawn(future, None, origin);
         })
     }
 }

@@ -8,7 +8,7 @@ use slab::Slab;
 use super::ends::Ends;
 use super::whole::Stream;
 use crate::event_loop::{EventLoop, LoopLocal};
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 
 /// What cannot leave the loop waits here.
 static STREAMS: LoopLocal<RefCell<Slab<Rc<Ends>>>> = LoopLocal::new(RefCell::default);
@@ -29,7 +29,7 @@ pub(super) struct Ticket {
 impl Stream {
     /// Makes the stream `Send`. Call it on the stream's loop.
     pub fn into_send(self) -> SendStream {
-        let home = EventLoop(self.ends.port().core.shared.clone());
+        let home = EventLoop(self.ends.port().reactor.shared.clone());
         let deposit = || STREAMS.with(|streams| streams.borrow_mut().insert(self.ends));
         let key = Ticket::is_valid_at(&home).then(deposit);
         SendStream {
@@ -69,7 +69,9 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         if let Some(key) = self.key.filter(|_| !self.home.is_shut_down()) {
             let withdraw = move || STREAMS.with(|streams| streams.borrow_mut().try_remove(key));
-            self.home.0.visit(News::CHORE, move |_| drop(withdraw()));
+            self.home
+                .0
+                .visit(Posted::CONTROL, move |_| drop(withdraw()));
         }
     }
 }

@@ -8,7 +8,7 @@ use super::ends::Ends;
 use super::halves::{ReadHalf, WriteHalf};
 use crate::address::Address;
 use crate::channel::{ChannelEvent, CloseReason, Opening};
-use crate::event_loop::Core;
+use crate::event_loop::Reactor;
 use crate::pipeline::{Pipeline, Stage};
 
 /// A connection for `async` code. It belongs to one loop, and is not `Send`.
@@ -45,9 +45,9 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub(super) fn open(core: &Rc<Core>, opening: Opening) -> Self {
+    pub(super) fn open(reactor: &Rc<Reactor>, opening: Opening) -> Self {
         Self {
-            ends: Ends::open(core, opening),
+            ends: Ends::open(reactor, opening),
             current: BytesMut::new(),
         }
     }

@@ -22,15 +22,15 @@ const TASK_COUNT: u64 = 1 << 32;
 
 /// What has been submitted since the loop last looked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct News(u64);
+pub(crate) struct Posted(u64);
 
-impl News {
+impl Posted {
     /// A user's task.
     pub(crate) const TASK: Self = Self(TASKS);
     /// Work of the engine's own that a graceful shutdown waits for.
-    pub(crate) const CHORE: Self = Self(CHORES);
+    pub(crate) const CONTROL: Self = Self(CHORES);
     /// Work that it does not wait for, such as waking a future.
-    pub(crate) const NUDGE: Self = Self(NUDGES);
+    pub(crate) const WAKE_UP: Self = Self(NUDGES);
 
     pub(crate) fn has_tasks(self) -> bool {
         self.0 & TASKS != 0
@@ -57,7 +57,7 @@ impl Gate {
     #[inline]
     pub(crate) fn submit<T, R>(
         &self,
-        news: News,
+        news: Posted,
         item: T,
         push: impl FnOnce(T) -> R,
         wake: impl Fn(),
@@ -80,7 +80,7 @@ impl Gate {
     /// Adds `news`, under the lock of a lane, which does the ordering. Returns whether the caller
     /// must wake the loop.
     #[inline]
-    pub(crate) fn announce(&self, news: News) -> bool {
+    pub(crate) fn announce(&self, news: Posted) -> bool {
         self.0.load(Ordering::Relaxed) & news.0 == 0
             && sleeps_unwoken(self.0.fetch_or(news.0, Ordering::Relaxed))
     }
@@ -92,14 +92,14 @@ impl Gate {
 
     /// The news, which stays until it is [cleared](Self::clear).
     #[inline]
-    pub(crate) fn news(&self) -> Option<News> {
+    pub(crate) fn news(&self) -> Option<Posted> {
         let news = self.0.load(Ordering::Relaxed) & NEWS;
-        (news != 0).then_some(News(news))
+        (news != 0).then_some(Posted(news))
     }
 
     /// The loop calls this before it looks into the lanes that `news` names.
     #[inline]
-    pub(crate) fn clear(&self, news: News) {
+    pub(crate) fn clear(&self, news: Posted) {
         // Acquire pairs with `Leave`: the pushes behind this news are visible.
         self.0.fetch_and(!news.0, Ordering::Acquire);
     }
@@ -149,7 +149,7 @@ fn sleeps_unwoken(word: u64) -> bool {
 
 struct Leave<'a, W: Fn()> {
     gate: &'a Gate,
-    news: News,
+    news: Posted,
     wake: W,
 }
 

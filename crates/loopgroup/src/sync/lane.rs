@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::gate::{Gate, News};
+use super::gate::{Gate, Posted};
 use super::primitives::{Mutex, MutexGuard, lock};
 
 pub(crate) struct Lane<T>(Mutex<Contents<T>>);
@@ -61,7 +61,7 @@ impl<T> Entry<'_, T> {
 
     /// Announces what was added. Calls `wake` if the loop sleeps and nobody has woken it yet.
     #[inline]
-    pub(crate) fn leave(self, news: News, wake: impl FnOnce()) {
+    pub(crate) fn leave(self, news: Posted, wake: impl FnOnce()) {
         let must_wake = self.gate.announce(news);
         drop(self.contents);
         if must_wake {

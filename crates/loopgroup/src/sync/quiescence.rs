@@ -4,7 +4,7 @@
 //! out of such work. So a task on its way between loops always shows: in its sender's count, in
 //! the receiver's gate, or in the receiver's count.
 
-use super::gate::{Gate, News};
+use super::gate::{Gate, Posted};
 use super::primitives::{Mutex, lock};
 
 pub(crate) struct Quiescence<T>(Mutex<Tally<T>>);
@@ -39,7 +39,7 @@ impl<T: Copy + Ord> Quiescence<T> {
     pub(crate) fn quiet_since<'a>(&self, mut gates: impl Iterator<Item = &'a Gate>) -> Option<T> {
         let tally = lock(&self.0);
         let has_work =
-            |gate: &Gate| !gate.is_closed() && gate.news().is_some_and(News::holds_shutdown);
+            |gate: &Gate| !gate.is_closed() && gate.news().is_some_and(Posted::holds_shutdown);
         (tally.busy == 0 && !gates.any(has_work)).then_some(tally.last_rest)
     }
 }

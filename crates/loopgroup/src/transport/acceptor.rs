@@ -11,15 +11,15 @@ use socket2::SockRef;
 
 use crate::address::Address;
 use crate::channel::{ChannelOptions, Opening, Side, Wire};
-use crate::event_loop::{Arrival, Core, Shared};
+use crate::event_loop::{Arrival, LoopShared, Reactor};
 use crate::group::GroupHandle;
 use crate::promise::Latch;
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 use crate::sync::primitives::lock;
 use crate::telemetry::activity::Activity;
 
 /// Opens an accepted connection, on its worker.
-pub(crate) type OpenChild = dyn Fn(&Rc<Core>, Opening) + Send + Sync;
+pub(crate) type OpenChild = dyn Fn(&Rc<Reactor>, Opening) + Send + Sync;
 
 /// A connection that a listener has taken.
 pub(super) struct Accepted {
@@ -50,7 +50,7 @@ pub(super) struct State {
     connections: AtomicUsize,
     is_closing: AtomicBool,
     /// The listeners that have started.
-    started: Mutex<Vec<(Arc<Shared>, Token)>>,
+    started: Mutex<Vec<(Arc<LoopShared>, Token)>>,
     /// The listeners that have not ended, started or not.
     unended: AtomicUsize,
     pub(super) closed: Latch<()>,
@@ -69,8 +69,8 @@ impl State {
 }
 
 impl Acceptor {
-    pub(super) fn enlist(&self, core: &Core, listener: Token) {
-        lock(&self.state.started).push((core.shared.clone(), listener));
+    pub(super) fn enlist(&self, reactor: &Reactor, listener: Token) {
+        lock(&self.state.started).push((reactor.shared.clone(), listener));
     }
 
     pub(super) fn listener_has_ended(&self) {
@@ -90,7 +90,9 @@ impl Acceptor {
 
     fn settle_listeners(&self) {
         for &(ref shared, token) in lock(&self.state.started).iter() {
-            shared.visit(News::CHORE, move |core| core.list(token));
+            shared.visit(Posted::CONTROL, move |reactor| {
+                reactor.call_at_turn_end(token)
+            });
         }
     }
 
@@ -101,7 +103,11 @@ impl Acceptor {
     }
 
     /// Sends a connection to its worker, or hands it back if the server is full.
-    pub(super) fn place(self: &Arc<Self>, here: &Core, accepted: Accepted) -> Result<(), Accepted> {
+    pub(super) fn place(
+        self: &Arc<Self>,
+        here: &Reactor,
+        accepted: Accepted,
+    ) -> Result<(), Accepted> {
         let mut permit = None;
         if let Some(max) = self.max_connections {
             let take = |open| (open < max).then_some(open + 1);
@@ -124,14 +130,14 @@ impl Acceptor {
             None => &here.shared,
         };
         let (acceptor, arrival) = (self.clone(), Arrival::at(worker));
-        worker.visit(News::CHORE, move |core| {
-            acceptor.open(core, accepted, permit);
+        worker.visit(Posted::CONTROL, move |reactor| {
+            acceptor.open(reactor, accepted, permit);
             drop(arrival);
         });
         Ok(())
     }
 
-    fn open(&self, core: &Rc<Core>, accepted: Accepted, permit: Option<Permit>) {
+    fn open(&self, reactor: &Rc<Reactor>, accepted: Accepted, permit: Option<Permit>) {
         let Accepted { wire, peer } = accepted;
         if let (ChildSetup::Applied, Wire::Socket(source)) = (self.setup, &wire) {
             // The listener took these options, so they fail only if the peer is gone.
@@ -144,7 +150,7 @@ impl Acceptor {
             options: self.options.clone(),
             permit: permit.map(|permit| Box::new(permit) as _),
         };
-        (self.open_child)(core, opening);
+        (self.open_child)(reactor, opening);
     }
 }
 

@@ -9,7 +9,7 @@ use super::dial::Dialer;
 use crate::address::Address;
 use crate::channel::{Channel, ChannelOptions, Opening};
 use crate::connection::Connection;
-use crate::event_loop::{Core, EventLoop};
+use crate::event_loop::{EventLoop, Reactor};
 use crate::group::GroupHandle;
 use crate::pipeline::Pipeline;
 use crate::promise::{Promise, PromiseError};
@@ -131,7 +131,7 @@ impl Bootstrap {
         let (completer, promise) = event_loop.promise();
         let attempt = event_loop.spawn_with(async move || {
             let (opening, pipeline) = (opening().await?, pipeline()?);
-            let connection = Connection::new(&Core::current()?, opening, pipeline.pipe);
+            let connection = Connection::new(&Reactor::current()?, opening, pipeline.pipe);
             let channel = Channel::new(connection.port.link(), pipeline.size_of);
             connection.start();
             Ok(Unclaimed(Some(channel)))

@@ -13,7 +13,7 @@ use super::watch::Watch;
 use crate::address::Address;
 use crate::channel::{ChannelOptions, Opening, Side, Wire};
 use crate::error::context;
-use crate::event_loop::{Core, EventLoop, now, timeout};
+use crate::event_loop::{EventLoop, Reactor, now, timeout};
 use crate::memory;
 
 pub(super) type Resolver = dyn Fn(&str) -> io::Result<Vec<SocketAddr>> + Send + Sync;
@@ -69,7 +69,7 @@ impl Dialer {
 
     async fn reach(&self, address: &Address) -> io::Result<Opening> {
         self.options.check()?;
-        let event_loop = EventLoop(Core::current()?.shared.clone());
+        let event_loop = EventLoop(Reactor::current()?.shared.clone());
         match address {
             Address::Ip(_) | Address::Unix(_) | Address::Name(_)
                 if event_loop.0.settings.is_simulated =>

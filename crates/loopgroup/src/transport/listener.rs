@@ -12,7 +12,7 @@ use loopgroup_core::{Event, Op, Token};
 use super::acceptor::{Accepted, Acceptor};
 use super::listening::Listening;
 use crate::channel::Wire;
-use crate::event_loop::{Alarm, Core, Driver, Pass};
+use crate::event_loop::{Alarm, Driver, Pass, Reactor};
 use crate::shutdown::ShutdownGuard;
 use crate::time::clock::Time;
 use crate::time::wheel::TimerKey;
@@ -52,7 +52,7 @@ enum Mode {
 }
 
 pub(super) struct Listener {
-    core: Rc<Core>,
+    reactor: Rc<Reactor>,
     token: Token,
     state: RefCell<State>,
     post: Post,
@@ -76,9 +76,9 @@ impl Drop for State {
 }
 
 impl Listener {
-    pub(super) fn start(core: &Rc<Core>, post: Post) {
-        let listener = core.register(|token| Self {
-            core: core.clone(),
+    pub(super) fn start(reactor: &Rc<Reactor>, post: Post) {
+        let listener = reactor.register(|token| Self {
+            reactor: reactor.clone(),
             token,
             state: RefCell::new(State {
                 mode: Mode::Paused,
@@ -87,26 +87,26 @@ impl Listener {
                 next_warning: Time(0),
             }),
             post,
-            _guard: ShutdownGuard::new(&core.shared.settings.lifecycle),
+            _guard: ShutdownGuard::new(&reactor.shared.settings.lifecycle),
         });
         let acceptor = &listener.post.acceptor;
         let socket = listener.post.socket.as_ref();
-        if let Some(Err(refused)) = socket.map(|it| it.attach(core, listener.token)) {
+        if let Some(Err(refused)) = socket.map(|it| it.attach(reactor, listener.token)) {
             tracing::error!(address = acceptor.address.to_string(), error = %refused, "cannot listen");
-            core.unregister(listener.token);
+            reactor.unregister(listener.token);
             return acceptor.close();
         }
-        acceptor.enlist(core, listener.token);
-        if core.has_told_of_shutdown() {
+        acceptor.enlist(reactor, listener.token);
+        if reactor.has_told_of_shutdown() {
             acceptor.close();
         }
-        listener.settle();
+        listener.on_turn_end();
     }
 
     fn set_mode(&self, mode: Mode) {
         let old = std::mem::replace(&mut self.state.borrow_mut().mode, mode);
         if let Mode::BackingOff(timer) = old {
-            self.core.cancel_timer(timer);
+            self.reactor.cancel_timer(timer);
         }
         let op = match mode {
             _ if mode == old => return,
@@ -114,7 +114,7 @@ impl Listener {
             Mode::Paused | Mode::BackingOff(_) => Op::Read(false),
             Mode::Detaching => Op::Detach,
         };
-        match self.core.submit(self.token, op) {
+        match self.reactor.submit(self.token, op) {
             Err(refused) if mode == Mode::Accepting => self.back_off(&refused.into()),
             _ => {}
         }
@@ -123,8 +123,8 @@ impl Listener {
     /// Most often the process is out of descriptors. Trying again at once would spin.
     #[cold]
     fn back_off(&self, error: &io::Error) {
-        self.core.stats().accept_errors.add(1);
-        let (now, mut state) = (self.core.now(), self.state.borrow_mut());
+        self.reactor.stats().accept_errors.add(1);
+        let (now, mut state) = (self.reactor.now(), self.state.borrow_mut());
         if state.mode == Mode::Detaching {
             return;
         }
@@ -137,7 +137,7 @@ impl Listener {
         }
         drop(state);
         let timer = self
-            .core
+            .reactor
             .set_timer(now.after(pause), Alarm::Source(self.token, 0));
         self.set_mode(Mode::BackingOff(timer));
     }
@@ -147,13 +147,13 @@ impl Listener {
         state.back_off = FIRST_BACK_OFF;
         state.waiting.push_back(accepted);
         drop(state);
-        self.settle();
+        self.on_turn_end();
     }
 
     fn place_waiting(&self) {
         let next = || self.state.borrow_mut().waiting.pop_front();
         while let Some(accepted) = next() {
-            if let Err(accepted) = self.post.acceptor.place(&self.core, accepted) {
+            if let Err(accepted) = self.post.acceptor.place(&self.reactor, accepted) {
                 return self.state.borrow_mut().waiting.push_front(accepted);
             }
         }
@@ -181,7 +181,7 @@ impl Driver for Listener {
         Pass::Complete
     }
 
-    fn settle(self: Rc<Self>) {
+    fn on_turn_end(self: Rc<Self>) {
         self.place_waiting();
         let (acceptor, mode) = (&self.post.acceptor, self.state.borrow().mode);
         match mode {
@@ -194,12 +194,12 @@ impl Driver for Listener {
 
     fn on_alarm(self: Rc<Self>, _: u32) {
         self.state.borrow_mut().mode = Mode::Paused;
-        self.settle();
+        self.on_turn_end();
     }
 
     fn on_shutdown(self: Rc<Self>) {
         self.post.acceptor.close();
-        self.settle();
+        self.on_turn_end();
     }
 
     fn on_loop_end(self: Rc<Self>) {}

@@ -10,7 +10,7 @@ use socket2::{Domain, SockRef, Socket, Type};
 use super::socket_file::SocketFile;
 use crate::address::Address;
 use crate::channel::ChannelOptions;
-use crate::event_loop::Core;
+use crate::event_loop::Reactor;
 use crate::memory::{Registration, Switch};
 
 pub(super) enum Listening {
@@ -39,12 +39,12 @@ impl Listening {
         })
     }
 
-    pub(super) fn attach(&self, core: &Core, token: Token) -> io::Result<()> {
+    pub(super) fn attach(&self, reactor: &Reactor, token: Token) -> io::Result<()> {
         match self {
             Self::Socket { source, .. } => {
-                core.submit(token, Op::Attach(source.clone(), Role::Listener))?;
+                reactor.submit(token, Op::Attach(source.clone(), Role::Listener))?;
             }
-            Self::Memory(name) => Switch::attach_listener(core, token, name.backlog.clone()),
+            Self::Memory(name) => Switch::attach_listener(reactor, token, name.backlog.clone()),
         }
         Ok(())
     }

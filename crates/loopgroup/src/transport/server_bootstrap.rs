@@ -14,11 +14,11 @@ use crate::address::Address;
 use crate::channel::{ChannelOptions, Opening};
 use crate::connection::Connection;
 use crate::error::context;
-use crate::event_loop::{Core, EventLoop};
+use crate::event_loop::{EventLoop, Reactor};
 use crate::group::GroupHandle;
 use crate::memory::Socketless;
 use crate::pipeline::Pipeline;
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 
 /// Sets up a server. A loop of the boss group accepts, and the workers' chooser places each
@@ -77,10 +77,10 @@ impl ServerBootstrap {
         self,
         pipeline: impl Fn(&Incoming<'_>) -> io::Result<Pipeline<Out>> + Send + Sync + 'static,
     ) -> Self {
-        self.open_children_with(move |core, opening| {
+        self.open_children_with(move |reactor, opening| {
             let culprit = || Activity::other("the child handler");
-            match core.contain(culprit, || pipeline(&Incoming(&opening))) {
-                Ok(Ok(pipeline)) => Connection::new(core, opening, pipeline.pipe).start(),
+            match reactor.contain(culprit, || pipeline(&Incoming(&opening))) {
+                Ok(Ok(pipeline)) => Connection::new(reactor, opening, pipeline.pipe).start(),
                 Ok(Err(error)) => {
                     tracing::debug!(error = error.to_string(), "refused a connection");
                 }
@@ -91,7 +91,7 @@ impl ServerBootstrap {
 
     pub(crate) fn open_children_with(
         mut self,
-        open: impl Fn(&Rc<Core>, Opening) + Send + Sync + 'static,
+        open: impl Fn(&Rc<Reactor>, Opening) + Send + Sync + 'static,
     ) -> Self {
         self.open_child = Some(Arc::new(open));
         self
@@ -230,7 +230,7 @@ impl ServerBootstrap {
             let post = Post::new(socket, acceptor.clone());
             event_loop
                 .0
-                .post(News::CHORE, |core| Listener::start(core, post));
+                .post(Posted::CONTROL, |reactor| Listener::start(reactor, post));
         }
         let (server, workers_end) = (Server(acceptor), self.workers.shutdown_requested());
         let acceptor = Arc::downgrade(&server.0);

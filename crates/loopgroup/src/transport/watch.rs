@@ -7,7 +7,7 @@ use std::{fmt, io};
 
 use loopgroup_core::{Event, Interest, Op, Ready, Role, Source, Token};
 
-use crate::event_loop::{Core, Driver, Pass};
+use crate::event_loop::{Driver, Pass, Reactor};
 use crate::telemetry::stats::Stats;
 
 /// Tells when any descriptor is ready: a pipe, a terminal, an `inotify` instance. On Windows it
@@ -36,7 +36,7 @@ pub struct Watch {
 }
 
 struct Watcher {
-    core: Rc<Core>,
+    reactor: Rc<Reactor>,
     token: Token,
     state: RefCell<State>,
 }
@@ -70,14 +70,14 @@ impl Watch {
     /// If this thread is running no loop, or its backend refuses the source. Some backends refuse
     /// a regular file only at the first wait.
     pub fn new(source: Source) -> io::Result<Self> {
-        let core = Core::current()?;
-        let watcher = core.register(|token| Watcher {
-            core: core.clone(),
+        let reactor = Reactor::current()?;
+        let watcher = reactor.register(|token| Watcher {
+            reactor: reactor.clone(),
             token,
             state: RefCell::default(),
         });
-        let attached = core.submit(watcher.token, Op::Attach(source.clone(), Role::Other));
-        attached.inspect_err(|_| core.unregister(watcher.token))?;
+        let attached = reactor.submit(watcher.token, Op::Attach(source.clone(), Role::Other));
+        attached.inspect_err(|_| reactor.unregister(watcher.token))?;
         Ok(Self { source, watcher })
     }
 
@@ -105,7 +105,7 @@ impl Watch {
     }
 
     pub(super) fn stats(&self) -> &Stats {
-        self.watcher.core.stats()
+        self.watcher.reactor.stats()
     }
 
     /// Waits until the selector has let go, so that the source can be attached again.
@@ -128,7 +128,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let _ = self.watcher.core.submit(self.watcher.token, Op::Detach);
+        let _ = self.watcher.reactor.submit(self.watcher.token, Op::Detach);
     }
 }
 
@@ -159,7 +159,7 @@ impl Watcher {
             .each_ref()
             .map(|it| matches!(it, Wait::Armed(_)));
         if let Some(interest) = Interest::new(read, write)
-            && let Err(refused) = self.core.submit(self.token, Op::Arm(interest))
+            && let Err(refused) = self.reactor.submit(self.token, Op::Arm(interest))
         {
             state.fail(refused.into());
         }

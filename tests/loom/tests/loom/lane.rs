@@ -6,7 +6,7 @@ use std::sync::Arc;
 use loom::thread;
 
 use crate::bell::Bell;
-use crate::sync::gate::{Gate, News};
+use crate::sync::gate::{Gate, Posted};
 use crate::sync::lane::Lane;
 use crate::sync::primitives::check;
 
@@ -37,7 +37,7 @@ impl Loop {
             return false;
         };
         entry.items().push_back(());
-        entry.leave(News::TASK, || self.bell.ring());
+        entry.leave(Posted::TASK, || self.bell.ring());
         true
     }
 }

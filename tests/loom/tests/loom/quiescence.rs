@@ -5,7 +5,7 @@ use std::sync::Arc;
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use loom::thread;
 
-use crate::sync::gate::{Gate, News};
+use crate::sync::gate::{Gate, Posted};
 use crate::sync::primitives::check;
 use crate::sync::quiescence::Quiescence;
 
@@ -36,7 +36,7 @@ impl Group {
 
     fn send(&self, steps: Steps) -> bool {
         let submit = || {
-            for news in [News::TASK, News::CHORE] {
+            for news in [Posted::TASK, Posted::CONTROL] {
                 self.receiver.submit(news, (), drop, || {}).unwrap();
             }
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use loom::thread;
 
-use crate::sync::gate::{Gate, News};
+use crate::sync::gate::{Gate, Posted};
 use crate::sync::primitives::{Atomics, check};
 
 /// `end` is what the loop does to its gate before its last look into the queue.
@@ -16,7 +16,7 @@ fn model(end: fn(&Gate)) {
         thread::spawn(move || {
             let (gate, queued) = &*inbox;
             let push = |()| queued.fetch_add(1, Relaxed);
-            usize::from(gate.submit(News::TASK, (), push, || {}).is_ok())
+            usize::from(gate.submit(Posted::TASK, (), push, || {}).is_ok())
         })
     });
     let (gate, queued) = &*inbox;

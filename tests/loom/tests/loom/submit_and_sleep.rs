@@ -6,7 +6,7 @@ use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use loom::thread;
 
 use crate::bell::Bell;
-use crate::sync::gate::{Gate, News};
+use crate::sync::gate::{Gate, Posted};
 use crate::sync::primitives::{Atomics, check_up_to};
 
 /// Its queue orders nothing, so only the gate can make a task visible.
@@ -20,7 +20,7 @@ impl Loop {
     fn submit(&self) {
         let push = |()| self.queued.fetch_add(1, Relaxed);
         let wake = || self.bell.ring();
-        self.gate.submit(News::TASK, (), push, wake).unwrap();
+        self.gate.submit(Posted::TASK, (), push, wake).unwrap();
     }
 }
 

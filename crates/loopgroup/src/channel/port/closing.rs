@@ -66,7 +66,7 @@ impl Port {
     pub(crate) fn close(&self) {
         self.close_for(if self.delivery.get() == Delivery::Ended {
             CloseReason::PeerClosed
-        } else if self.core.shared.settings.lifecycle.has_begun() {
+        } else if self.reactor.shared.settings.lifecycle.has_begun() {
             CloseReason::Shutdown
         } else {
             CloseReason::Closed
@@ -96,7 +96,7 @@ impl Port {
     fn detach(&self) {
         self.life.set(Life::Detaching);
         self.clear_deadline();
-        if let Err(refused) = self.core.submit(self.token, Op::Detach) {
+        if let Err(refused) = self.reactor.submit(self.token, Op::Detach) {
             self.note_reason(refused.into_parts().1.into());
             self.with_wire(|wire| wire.shutdown(Shutdown::Both));
             self.life.set(Life::Stranded);
@@ -142,7 +142,7 @@ impl Port {
         if self.input.get() != Input::Open || self.output.get() == Output::Failed {
             self.detach();
         } else if self.extras().linger_end.get().is_none() {
-            let end = self.core.now().after(self.options.linger_limit);
+            let end = self.reactor.now().after(self.options.linger_limit);
             self.extras().linger_end.set(Some(end));
             self.prolong_linger();
         }
@@ -160,7 +160,7 @@ impl Port {
     pub(super) fn prolong_linger(&self) {
         let end = self.extras.get().and_then(|extras| extras.linger_end.get());
         if let Some(end) = end.filter(|_| self.life.get() == Life::Closing) {
-            self.set_deadline(end.min(self.core.now().after(self.options.linger_silence)));
+            self.set_deadline(end.min(self.reactor.now().after(self.options.linger_silence)));
         }
     }
 
@@ -186,7 +186,7 @@ impl Port {
     #[inline(never)]
     fn finish(&self) -> CloseReason {
         if self.life.replace(Life::Gone) == Life::Detached {
-            self.core.unregister(self.token);
+            self.reactor.unregister(self.token);
         }
         if self.output.get() < Output::Shut {
             self.drop_output();
@@ -194,12 +194,12 @@ impl Port {
         drop(self.take_wire());
         self.inbox.set(None);
         self.clear_deadline();
-        self.core.stats().connections.subtract(1);
+        self.reactor.stats().connections.subtract(1);
         if let Some(extras) = self.extras.get() {
             extras.permit.set(None);
             self.set_stage_deadline(Time::NEVER);
             self.drop_callbacks();
-            self.core.dispose(extras.signals.take());
+            self.reactor.dispose(extras.signals.take());
             self.refuse_mail(Intake::Nothing);
             self.answer_waiters();
             self.refuse_moves();

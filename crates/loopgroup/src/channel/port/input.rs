@@ -48,9 +48,9 @@ pub(super) enum Throttle {
 impl Port {
     #[inline]
     pub(crate) fn on_received(&self, bytes: BytesMut) {
-        self.core.stats().bytes_received.add(bytes.len());
+        self.reactor.stats().bytes_received.add(bytes.len());
         if !self.has_a_reader() {
-            self.core.pool.give(bytes);
+            self.reactor.pool.give(bytes);
             return self.prolong_linger();
         }
         self.delivery.set(Delivery::Due);
@@ -65,7 +65,7 @@ impl Port {
     #[cold]
     fn join(&self, mut earlier: BytesMut, later: BytesMut) -> BytesMut {
         earlier.extend_from_slice(&later);
-        self.core.pool.give(later);
+        self.reactor.pool.give(later);
         earlier
     }
 

@@ -22,7 +22,7 @@ impl Port {
     pub(crate) fn link(&self) -> &Arc<Link> {
         self.extras().link.get_or_init(|| {
             let home = Home {
-                shared: self.core.shared.clone(),
+                shared: self.reactor.shared.clone(),
                 token: self.token,
             };
             let link = Link::new(
@@ -86,13 +86,13 @@ impl Port {
             return;
         };
         let (messages, requests) = link.mailbox.discard(intake);
-        self.core.dispose(messages);
+        self.reactor.dispose(messages);
         for request in requests {
             match request {
                 Request::Flush(_) | Request::WhenWritable(_) | Request::Move(_) => {
                     self.carry_out(Requests(vec![request]));
                 }
-                _ => self.core.dispose(request),
+                _ => self.reactor.dispose(request),
             }
         }
     }

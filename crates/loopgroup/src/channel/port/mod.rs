@@ -23,7 +23,7 @@ use super::options::ChannelOptions;
 use super::reason::CloseReason;
 use super::wire::Wire;
 use crate::address::Address;
-use crate::event_loop::Core;
+use crate::event_loop::Reactor;
 use crate::sync::mailbox::Pressure;
 use crate::time::wheel::TimerKey;
 use closing::Life;
@@ -64,7 +64,7 @@ enum Listing {
 /// An idle connection costs little more than this struct, so what few need is in [`Extras`].
 /// It is public only because the hidden methods of `Stages` take it.
 pub struct Port {
-    pub(crate) core: Rc<Core>,
+    pub(crate) reactor: Rc<Reactor>,
     pub(crate) token: Token,
     pub(crate) peer: Option<SocketAddr>,
     socket: Cell<Option<Source>>,
@@ -97,11 +97,11 @@ pub struct Port {
 }
 
 impl Port {
-    pub(crate) fn new(core: &Rc<Core>, token: Token, opening: Opening) -> Self {
+    pub(crate) fn new(reactor: &Rc<Reactor>, token: Token, opening: Opening) -> Self {
         let auto_pause = opening.options.auto_pause;
         let throttles = auto_pause.unwrap_or(opening.side == Side::Accepted);
         let port = Self {
-            core: core.clone(),
+            reactor: reactor.clone(),
             token,
             peer: opening.peer,
             socket: Cell::new(None),
@@ -137,8 +137,8 @@ impl Port {
     }
 
     fn attach(&self) {
-        self.core.stats().connections.add(1);
-        if let Some(Err(refused)) = self.with_wire(|wire| wire.attach(&self.core, self.token)) {
+        self.reactor.stats().connections.add(1);
+        if let Some(Err(refused)) = self.with_wire(|wire| wire.attach(&self.reactor, self.token)) {
             self.cut(refused.into_parts().1.into());
             self.life.set(Life::Detached);
         }
@@ -173,14 +173,15 @@ impl Port {
     #[inline]
     fn list(&self, why: Listing) {
         if self.listing.replace(self.listing.get().max(why)) == Listing::No {
-            self.core.list(self.token);
+            self.reactor.call_at_turn_end(self.token);
         }
     }
 
     /// A send that has ended needs no watching.
     #[inline]
     fn unwatch(&self) {
-        if self.listing.get() == Listing::Watching && self.core.unlist_if_last(self.token) {
+        if self.listing.get() == Listing::Watching && self.reactor.cancel_turn_end_call(self.token)
+        {
             self.listing.set(Listing::No);
         }
     }
@@ -240,7 +241,7 @@ impl Port {
     /// A refusal fails the connection, since no sound selector refuses what a port asks.
     #[inline(always)]
     fn submit(&self, op: Op) {
-        if let Err(refused) = self.core.submit(self.token, op) {
+        if let Err(refused) = self.reactor.submit(self.token, op) {
             self.on_refused(refused);
         }
     }

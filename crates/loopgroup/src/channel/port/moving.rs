@@ -15,13 +15,13 @@ use super::output::Sending;
 use super::{Listing, Output, Port};
 use crate::channel::link::Home;
 use crate::channel::wire::Wire;
-use crate::event_loop::{Core, Shared};
+use crate::event_loop::{LoopShared, Reactor};
 use crate::promise::Completer;
 use crate::time::clock::Time;
 
 /// A move that was asked for.
 pub(crate) struct Move {
-    pub(crate) to: Arc<Shared>,
+    pub(crate) to: Arc<LoopShared>,
     pub(crate) done: Completer<()>,
 }
 
@@ -51,10 +51,10 @@ impl Port {
         {
             if let Some(why) = self.obstacle(&wish.to, is_movable) {
                 wish.done.fail(cannot_move(why));
-            } else if Arc::ptr_eq(&wish.to, &self.core.shared) {
+            } else if Arc::ptr_eq(&wish.to, &self.reactor.shared) {
                 wish.done.complete(());
             } else if wish.done.begin() {
-                match self.core.submit(self.token, Op::Detach) {
+                match self.reactor.submit(self.token, Op::Detach) {
                     Ok(()) => {
                         self.life.set(Life::Moving);
                         moves.push_front(wish);
@@ -71,18 +71,18 @@ impl Port {
         }
     }
 
-    fn obstacle(&self, to: &Shared, is_movable: bool) -> Option<&'static str> {
+    fn obstacle(&self, to: &LoopShared, is_movable: bool) -> Option<&'static str> {
         let is_ending =
-            |it: &Shared| it.settings.lifecycle.has_begun() || it.inbox.gate().is_closed();
+            |it: &LoopShared| it.settings.lifecycle.has_begun() || it.inbox.gate().is_closed();
         if !is_movable {
             Some("its pipeline was not built with `movable`")
         } else if !self.is_open() || self.output() == Output::Failed {
             Some("it is closing")
         } else if self.with_wire(|wire| matches!(wire, Wire::Socket(_))) != Some(true) {
             Some("it has no socket")
-        } else if is_ending(to) || is_ending(&self.core.shared) {
+        } else if is_ending(to) || is_ending(&self.reactor.shared) {
             Some("one of the two loops is shutting down")
-        } else if !to.settings.clock.is_same_as(&self.core.clock) {
+        } else if !to.settings.clock.is_same_as(&self.reactor.clock) {
             Some("the two loops have different clocks")
         } else {
             None
@@ -95,16 +95,16 @@ impl Port {
     }
 
     /// Leaves the loop, once the selector has let go. The result makes the port again on another.
-    pub(crate) fn pack(self) -> impl FnOnce(Rc<Core>, Token) -> Self + Send {
+    pub(crate) fn pack(self) -> impl FnOnce(Rc<Reactor>, Token) -> Self + Send {
         self.clear_deadline();
         self.set_stage_deadline(Time::NEVER);
         self.disarm_callbacks();
-        let stats = self.core.stats();
+        let stats = self.reactor.stats();
         stats.connections.subtract(1);
         stats.bytes_queued.subtract(self.queued.get());
-        move |core, token| {
+        move |reactor, token| {
             Self {
-                core,
+                reactor,
                 token,
                 ..self
             }
@@ -117,7 +117,7 @@ impl Port {
         self.listing.set(Listing::No);
         self.sending.set(Sending::Idle);
         self.is_reading.set(false);
-        self.core.stats().bytes_queued.add(self.queued.get());
+        self.reactor.stats().bytes_queued.add(self.queued.get());
         self.attach();
         self.rearm_callbacks();
         if self.output() == Output::Failed {
@@ -125,7 +125,7 @@ impl Port {
         }
         if let Some(link) = self.existing_link() {
             // A notice that went to the old address is still set, and is seen in the first run.
-            let (shared, token) = (self.core.shared.clone(), self.token);
+            let (shared, token) = (self.reactor.shared.clone(), self.token);
             link.mailbox.readdress(Home { shared, token });
         }
         self

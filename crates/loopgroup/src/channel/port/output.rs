@@ -80,8 +80,11 @@ impl Port {
             return;
         }
         self.queued.set(self.queued.get() + chunk.len());
-        self.core.stats().bytes_queued.add(chunk.len());
-        let mut batch = self.outbox.take().unwrap_or_else(|| self.core.pool.batch());
+        self.reactor.stats().bytes_queued.add(chunk.len());
+        let mut batch = self
+            .outbox
+            .take()
+            .unwrap_or_else(|| self.reactor.pool.batch());
         batch.push(chunk);
         self.outbox.set(Some(batch));
     }
@@ -133,7 +136,7 @@ impl Port {
             }
             Sending::LastTurn if self.is_attached() => {
                 self.sending.set(Sending::Timed);
-                self.set_deadline(self.core.now().after(self.options.write_timeout));
+                self.set_deadline(self.reactor.now().after(self.options.write_timeout));
             }
             _ => {}
         }
@@ -146,7 +149,7 @@ impl Port {
             self.clear_deadline();
         }
         let (mut batch, result) = sent.into_parts();
-        let pool = &self.core.pool;
+        let pool = &self.reactor.pool;
         match result {
             _ if self.output.get() == Output::Failed => {}
             Ok(count) => {
@@ -174,8 +177,8 @@ impl Port {
     #[inline]
     fn note_sent(&self, count: usize) {
         self.queued.set(self.queued.get() - count);
-        self.core.stats().bytes_queued.subtract(count);
-        self.core.stats().bytes_sent.add(count);
+        self.reactor.stats().bytes_queued.subtract(count);
+        self.reactor.stats().bytes_sent.add(count);
         if let Some(extras) = self.extras.get() {
             extras.sent.set(extras.sent.get() + count as u64);
             if self.unsent() == 0 {
@@ -199,12 +202,15 @@ impl Port {
     /// What the peer sent before the output failed may still be in the socket, so reading goes on,
     /// for a time.
     pub(super) fn bound_last_reads(&self) {
-        self.set_deadline(self.core.now().after(self.options.linger_limit));
+        self.set_deadline(self.reactor.now().after(self.options.linger_limit));
     }
 
     pub(super) fn drop_output(&self) {
         self.output.set(Output::Failed);
-        self.core.stats().bytes_queued.subtract(self.queued.take());
+        self.reactor
+            .stats()
+            .bytes_queued
+            .subtract(self.queued.take());
         self.outbox.set(None);
         self.after_write(0);
     }

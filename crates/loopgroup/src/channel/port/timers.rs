@@ -28,7 +28,7 @@ pub(super) struct Callback {
 
 impl Port {
     fn set_alarm(&self, at: Time, tag: u32) -> TimerKey {
-        self.core.set_timer(at, Alarm::Source(self.token, tag))
+        self.reactor.set_timer(at, Alarm::Source(self.token, tag))
     }
 
     pub(super) fn set_deadline(&self, at: Time) {
@@ -38,7 +38,7 @@ impl Port {
 
     pub(super) fn clear_deadline(&self) {
         if let Some(key) = self.deadline.take() {
-            self.core.cancel_timer(key);
+            self.reactor.cancel_timer(key);
         }
     }
 
@@ -56,7 +56,7 @@ impl Port {
             return;
         }
         if let Some((_, key)) = timer {
-            self.core.cancel_timer(key);
+            self.reactor.cancel_timer(key);
         }
         let timer = (at != Time::NEVER).then(|| (at, self.set_alarm(at, STAGES)));
         self.extras().stage_timer.set(timer);
@@ -87,13 +87,13 @@ impl Port {
         }
         let callback = callbacks.remove(timer.index);
         drop(callbacks);
-        self.core.cancel_timer(callback.key);
+        self.reactor.cancel_timer(callback.key);
         true
     }
 
     pub(super) fn disarm_callbacks(&self) {
         for (_, callback) in self.extras().callbacks.borrow().iter() {
-            self.core.cancel_timer(callback.key);
+            self.reactor.cancel_timer(callback.key);
         }
     }
 
@@ -110,8 +110,8 @@ impl Port {
     pub(super) fn drop_callbacks(&self) {
         let callbacks = self.extras.get().map(|extras| extras.callbacks.take());
         for (_, callback) in callbacks.into_iter().flatten() {
-            self.core.cancel_timer(callback.key);
-            self.core.dispose(callback.call);
+            self.reactor.cancel_timer(callback.key);
+            self.reactor.dispose(callback.call);
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::lookout::{Bell, Finding, Lookout};
+use super::call_tracker::{Bell, CallTracker, Finding};
 use super::report::StallReport;
 use crate::error::context;
 use crate::promise::Promise;
@@ -18,7 +18,7 @@ use crate::time::clock::{Clock, Time};
 pub(crate) struct Watchdog {
     pub(crate) threshold: Duration,
     pub(crate) on_stall: Box<dyn Fn(&StallReport) + Send + Sync>,
-    lookouts: Vec<Arc<Lookout>>,
+    call_trackers: Vec<Arc<CallTracker>>,
     bell: Arc<Bell>,
 }
 
@@ -32,17 +32,17 @@ impl Default for Watchdog {
                     tracing::warn!(loop_index = report.loop_index, suppressed, "{report}");
                 }
             }),
-            lookouts: Vec::new(),
+            call_trackers: Vec::new(),
             bell: Arc::default(),
         }
     }
 }
 
 impl Watchdog {
-    pub(crate) fn watch(&mut self, loop_index: usize) -> Arc<Lookout> {
-        let lookout = Arc::new(Lookout::new(loop_index, self.bell.clone()));
-        self.lookouts.push(lookout.clone());
-        lookout
+    pub(crate) fn watch(&mut self, loop_index: usize) -> Arc<CallTracker> {
+        let call_tracker = Arc::new(CallTracker::new(loop_index, self.bell.clone()));
+        self.call_trackers.push(call_tracker.clone());
+        call_tracker
     }
 
     /// The thread runs until `end` has ended.
@@ -64,7 +64,7 @@ impl Watchdog {
     fn patrol(&self, is_over: &AtomicBool) {
         self.bell.watchdog.get_or_init(thread::current);
         while !is_over.load(Relaxed) {
-            let times = self.lookouts.iter().filter_map(|it| self.inspect(it));
+            let times = self.call_trackers.iter().filter_map(|it| self.inspect(it));
             if let Some(next) = times.min() {
                 self.bell.is_awaited.store(false, Relaxed);
                 thread::park_timeout(next.since(Clock::System.now()));
@@ -75,8 +75,8 @@ impl Watchdog {
     }
 
     /// Returns when to look again, if ever.
-    fn inspect(&self, lookout: &Lookout) -> Option<Time> {
-        match lookout.inspect(self.threshold) {
+    fn inspect(&self, call_tracker: &CallTracker) -> Option<Time> {
+        match call_tracker.inspect(self.threshold) {
             Finding::Quiet => None,
             Finding::Active(next) => Some(next),
             Finding::Stalled(report) => {

@@ -28,7 +28,7 @@ impl Bell {
 }
 
 #[repr(align(128))]
-pub(crate) struct Lookout {
+pub(crate) struct CallTracker {
     loop_index: usize,
     thread: OnceLock<Thread>,
     bell: Arc<Bell>,
@@ -61,7 +61,7 @@ pub(super) enum Finding {
     Stalled(StallReport),
 }
 
-impl Lookout {
+impl CallTracker {
     pub(super) fn new(loop_index: usize, bell: Arc<Bell>) -> Self {
         Self {
             loop_index,

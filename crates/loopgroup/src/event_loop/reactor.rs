@@ -13,11 +13,11 @@ use std::sync::Arc;
 use loopgroup_core::{BufferPool, Selector, Task};
 
 use super::futures::Futures;
-use super::shared::Shared;
+use super::shared::LoopShared;
 use super::sources::Sources;
 use super::timers::Alarm;
 use crate::inbox::Serving;
-use crate::sync::gate::News;
+use crate::sync::gate::Posted;
 use crate::telemetry::activity::{Activity, PanicReport, panic_message};
 use crate::telemetry::stats::Stats;
 use crate::time::clock::{Clock, Time};
@@ -26,24 +26,28 @@ use crate::time::wheel::Wheel;
 const OFF_LOOP: &str = "needs the thread of an event loop; use `EventLoop::spawn` or `block_on`";
 
 thread_local! {
-    static CURRENT: RefCell<Option<Rc<Core>>> = const { RefCell::new(None) };
+    static CURRENT: RefCell<Option<Rc<Reactor>>> = const { RefCell::new(None) };
 }
 
-pub(crate) struct Core {
-    pub(crate) shared: Arc<Shared>,
+pub(crate) struct Reactor {
+    pub(crate) shared: Arc<LoopShared>,
     pub(crate) pool: BufferPool,
     pub(crate) clock: Clock,
     pub(super) sources: Sources,
     pub(super) timers: RefCell<Wheel<Alarm>>,
     /// The reference that the last cancelled `Sleep` held. The next is spared two atomic operations.
-    pub(super) spare_shared: Cell<Option<Arc<Shared>>>,
+    pub(super) spare_shared: Cell<Option<Arc<LoopShared>>>,
     pub(super) futures: Futures,
     pub(super) tasks: RefCell<VecDeque<Task>>,
     pub(super) locals: RefCell<Vec<Option<Rc<dyn Any>>>>,
 }
 
-impl Core {
-    pub(super) fn new(shared: Arc<Shared>, selector: Box<dyn Selector>, pool: BufferPool) -> Self {
+impl Reactor {
+    pub(super) fn new(
+        shared: Arc<LoopShared>,
+        selector: Box<dyn Selector>,
+        pool: BufferPool,
+    ) -> Self {
         Self {
             clock: shared.settings.clock.clone(),
             shared,
@@ -61,7 +65,7 @@ impl Core {
     #[inline]
     pub(crate) fn try_with<R>(action: impl FnOnce(&Rc<Self>) -> R) -> Option<R> {
         let current = CURRENT.try_with(|current| current.borrow().clone());
-        current.ok().flatten().map(|core| action(&core))
+        current.ok().flatten().map(|reactor| action(&reactor))
     }
 
     /// For `what` can only be done on a loop.
@@ -105,14 +109,14 @@ impl Core {
         activity: impl Fn() -> Activity,
         user_code: impl FnOnce() -> R,
     ) -> Result<R, String> {
-        let lookout = self.shared.lookout.as_deref();
-        if let Some(lookout) = lookout {
-            lookout.enter(activity());
+        let call_tracker = self.shared.call_tracker.as_deref();
+        if let Some(call_tracker) = call_tracker {
+            call_tracker.enter(activity());
         }
         let result = panic::catch_unwind(AssertUnwindSafe(user_code));
         let result = result.map_err(|payload| self.report_panic(activity(), payload));
-        if let Some(lookout) = lookout {
-            lookout.leave();
+        if let Some(call_tracker) = call_tracker {
+            call_tracker.leave();
         }
         result
     }
@@ -141,20 +145,20 @@ impl Core {
     }
 }
 
-impl Shared {
+impl LoopShared {
     /// Has the loop run `chore` in its next turn. A loop that has ended drops it.
     #[track_caller]
-    pub(crate) fn post(&self, news: News, chore: impl FnOnce(&Rc<Core>) + Send + 'static) {
-        let chore = Task::new(|| Core::with("a chore", chore));
+    pub(crate) fn post(&self, news: Posted, chore: impl FnOnce(&Rc<Reactor>) + Send + 'static) {
+        let chore = Task::new(|| Reactor::with("a chore", chore));
         drop(self.inbox.post(news, chore));
     }
 
     /// Like [`post`](Self::post), but on the loop's own thread it runs `chore` at once.
     #[inline]
     #[track_caller]
-    pub(crate) fn visit(&self, news: News, chore: impl FnOnce(&Rc<Core>) + Send + 'static) {
+    pub(crate) fn visit(&self, news: Posted, chore: impl FnOnce(&Rc<Reactor>) + Send + 'static) {
         if self.inbox.is_served_here() {
-            Core::try_with(chore);
+            Reactor::try_with(chore);
         } else {
             self.post(news, chore);
         }
@@ -162,15 +166,15 @@ impl Shared {
 }
 
 pub(crate) struct Entered {
-    outer: Option<Rc<Core>>,
+    outer: Option<Rc<Reactor>>,
     _serving: Serving,
 }
 
 impl Drop for Entered {
     fn drop(&mut self) {
         // The time between the turns of a manual loop is its caller's.
-        if let Some(core) = CURRENT.replace(self.outer.take()) {
-            core.stats().busy.stop();
+        if let Some(reactor) = CURRENT.replace(self.outer.take()) {
+            reactor.stats().busy.stop();
         }
     }
 }
