@@ -1,5 +1,6 @@
 //! Starts a group on each backend that is named on the command line, for xtask. It prints a line
-//! for each: the name, a tab, and the error, if there was one.
+//! for each, with tabs between the fields: the name, then `opens` and its capabilities, or `fails`
+//! and the error.
 
 use loopgroup::EventLoopGroup;
 
@@ -12,8 +13,12 @@ fn main() {
                 .build()
         };
         match loopgroup::provider().get(&name).and_then(start) {
-            Ok(_) => println!("{name}\t"),
-            Err(error) => println!("{name}\t{}", error.to_string().replace('\n', " ")),
+            Ok(group) => {
+                let capabilities = group.backend().capabilities().iter();
+                let capabilities: Vec<_> = capabilities.map(ToString::to_string).collect();
+                println!("{name}\topens\t{}", capabilities.join(", "));
+            }
+            Err(error) => println!("{name}\tfails\t{}", error.to_string().replace('\n', " ")),
         }
     }
 }

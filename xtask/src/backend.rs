@@ -1,6 +1,7 @@
 //! The backends by name, and whether they open here.
 
 use std::collections::HashMap;
+use std::fmt;
 
 use anyhow::{Context, Result};
 use pico_args::Arguments;
@@ -30,17 +31,51 @@ pub(crate) fn of_test(path: &str) -> Option<&'static str> {
         .find_map(|segment| BACKENDS.into_iter().find(|name| *name == segment))
 }
 
-/// Opens every backend, and returns why each of those that failed did so.
-pub(crate) fn obstacles(sh: &Shell) -> Result<HashMap<&'static str, String>> {
+/// What came of opening a backend.
+pub(crate) enum Opening {
+    /// Its capabilities, with commas between them.
+    Opens(String),
+    /// The reason.
+    Fails(String),
+}
+
+/// Opens every backend.
+pub(crate) fn open_all(sh: &Shell) -> Result<Vec<(&'static str, Opening)>> {
     // With `--workspace`, dependencies get the features that they have in a test run.
     cmd!(sh, "cargo build --workspace --example open_backends").run()?;
     let program = crate::build_dir()?.join("examples/open_backends");
     let report = cmd!(sh, "{program} {BACKENDS...}").read()?;
-    let lines = report.lines().filter_map(|line| line.split_once('\t'));
-    lines
-        .filter(|(_, error)| !error.is_empty())
-        .map(|(name, error)| Ok((parse(name)?, error.to_owned())))
-        .collect()
+    Ok(report.lines().filter_map(parse_opening).collect())
+}
+
+/// Reads a line that the example `open_backends` printed.
+pub(crate) fn parse_opening(line: &str) -> Option<(&'static str, Opening)> {
+    let mut fields = line.splitn(3, '\t');
+    let name = parse(fields.next()?).ok()?;
+    match (fields.next()?, fields.next().unwrap_or_default().to_owned()) {
+        ("opens", capabilities) => Some((name, Opening::Opens(capabilities))),
+        ("fails", why) => Some((name, Opening::Fails(why))),
+        _ => None,
+    }
+}
+
+/// Opens every backend, and returns why each of those that failed did so.
+pub(crate) fn obstacles(sh: &Shell) -> Result<HashMap<&'static str, String>> {
+    let obstacle = |(name, opening)| match opening {
+        Opening::Opens(_) => None,
+        Opening::Fails(why) => Some((name, why)),
+    };
+    Ok(open_all(sh)?.into_iter().filter_map(obstacle).collect())
+}
+
+impl fmt::Display for Opening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Opens(none) if none.is_empty() => write!(f, "opens; capabilities: none"),
+            Self::Opens(capabilities) => write!(f, "opens; capabilities: {capabilities}"),
+            Self::Fails(why) => write!(f, "does not open: {why}"),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,8 +1,13 @@
 //! The list of rules. One that is missing here is dead code, which the compiler reports.
 
+use loopgroup_core::Capability;
+
 use crate::support::Subject;
 
 /// Passes every rule to the macro `$then`. A rule followed by `if` exists only on that platform.
+///
+/// A topic that tests a capability is written `seam::send_file needs SendFile { .. }`. Its rules
+/// are skipped, with a notice, on a backend that does not claim the capability.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __catalogue {
@@ -76,6 +81,7 @@ macro_rules! __catalogue {
             seam::opening {
                 the_name_can_be_written_in_a_variable,
                 a_new_selector_is_idle,
+                what_a_selector_supports_never_changes,
                 selectors_on_several_threads_keep_apart,
                 a_child_process_inherits_no_descriptor if unix,
             }
@@ -271,7 +277,7 @@ macro_rules! __catalogue {
 }
 
 macro_rules! define_find {
-    ($($level:ident :: $topic:ident { $($rule:ident $(if $platform:meta)?,)* })*) => {
+    ($($level:ident :: $topic:ident $(needs $capability:ident)? { $($rule:ident $(if $platform:meta)?,)* })*) => {
         /// The rule called `topic::rule`.
         pub(crate) fn find(name: &str) -> Option<fn(&Subject)> {
             match name.split_once("::")? {
@@ -281,6 +287,14 @@ macro_rules! define_find {
                 )*)*
                 _ => None,
             }
+        }
+
+        /// The capability that the rule called `topic::rule` tests, if it tests one.
+        pub(crate) fn capability_of(name: &str) -> Option<Capability> {
+            let needs: &[(&str, Capability)] =
+                &[$($((stringify!($topic), Capability::$capability),)?)*];
+            let (topic, _) = name.split_once("::")?;
+            needs.iter().find(|(it, _)| *it == topic).map(|(_, it)| *it)
         }
     };
 }

@@ -81,13 +81,18 @@ impl Kit {
             panic!("there is no rule `{rule}` on this platform");
         };
         let subject = Subject::new(self.provider.clone(), self.patience);
-        let optional = self.optional;
+        let (optional, capability) = (self.optional, catalogue::capability_of(rule));
         let (report, outcome) = mpsc::channel();
         // A thread of its own, so that it can be left behind if the backend never returns.
         let checker = thread::Builder::new().name(rule.to_owned()).spawn(move || {
             let _ = report.send(panic::catch_unwind(panic::AssertUnwindSafe(|| {
                 if optional && let Err(error) = subject.provider.open(&SelectorConfig::default()) {
                     Skip::because(format!("the backend does not open here: {error}"));
+                }
+                if let Some(capability) = capability
+                    && !subject.rig().capabilities().contains(&capability)
+                {
+                    Skip::because(format!("the backend does not claim `{capability}`"));
                 }
                 check(&subject);
             })));

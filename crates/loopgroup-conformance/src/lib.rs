@@ -23,7 +23,8 @@
 //! The tests use loopback sockets only. None puts a tight limit on time, so they pass on a busy
 //! machine. Those that handle signals, change limits or count descriptors run the test binary
 //! again, as a child process. A rule that cannot be checked on the platform is an ignored test,
-//! and one that cannot be checked on the machine prints `SKIPPED` and the reason.
+//! and one that cannot be checked on the machine prints `SKIPPED` and the reason. So does a rule
+//! for a [`Capability`](loopgroup_core::Capability) that the backend does not claim.
 //!
 //! Random tests have a fixed seed. Set `LOOPGROUP_SEED` to a number to try another.
 
@@ -57,7 +58,7 @@ macro_rules! conformance_tests {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __define_tests {
-    ($($level:ident :: $topic:ident { $($rule:ident $(if $platform:meta)?,)* })*) => {$(
+    ($($level:ident :: $topic:ident $(needs $capability:ident)? { $($rule:ident $(if $platform:meta)?,)* })*) => {$(
         mod $topic {$(
             #[test]
             $(#[cfg_attr(not($platform), ignore = "this rule does not apply to this platform")])?

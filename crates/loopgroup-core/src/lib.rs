@@ -27,7 +27,7 @@ pub use policy::{
 };
 pub use readiness::{PollEvents, Poller, PollingSelector, Trigger};
 pub use seam::{
-    Accepted, Event, Interest, Op, Ready, Received, Refused, Role, Selector, SelectorConfig,
-    SelectorProvider, Sent, Source, Token, TokenMap,
+    Accepted, Capability, Event, Interest, Op, Ready, Received, Refused, Role, Selector,
+    SelectorConfig, SelectorProvider, Sent, Source, Token, TokenMap,
 };
 pub use task::Task;

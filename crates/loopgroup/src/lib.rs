@@ -65,7 +65,9 @@ pub use event_loop::{
     timeout, yield_now,
 };
 pub use group::{EventLoopGroup, GroupBuilder, GroupHandle, ManualLoop, block_on};
-pub use loopgroup_core::{Bytes, BytesMut, Chunk, Ready, SelectorProvider, Source, Task, policy};
+pub use loopgroup_core::{
+    Bytes, BytesMut, Capability, Chunk, Ready, SelectorProvider, Source, Task, policy,
+};
 pub use metrics::Metrics;
 pub use pipeline::{
     Base, ChannelContext, Handler, Leftover, Pipeline, PipelineBuilder, Stacked, Stage,

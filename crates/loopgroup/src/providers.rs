@@ -1,17 +1,41 @@
 //! The backends of this build, and the choice among them.
 
-use std::sync::Arc;
-use std::{fmt, io};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fmt, io, mem};
 
-use loopgroup_core::SelectorProvider;
+use loopgroup_core::{Capability, SelectorProvider};
 
 /// Our backends. Each has a Cargo feature of the same name.
 const OUR_BACKENDS: [&str; 5] = ["io_uring", "epoll", "kqueue", "polling", "mio"];
 
-/// The backends of this build, in the order in which a group tries them: io_uring, epoll, kqueue,
-/// polling, mio. Those that the platform or the Cargo features leave out are missing.
+/// What decides the result of [`provider()`].
+struct ProcessWide {
+    installed: Option<Providers>,
+    /// The builds that have taken their backends from `provider()`, and have not failed.
+    builds: u64,
+}
+
+fn process_wide() -> MutexGuard<'static, ProcessWide> {
+    static STATE: Mutex<ProcessWide> = Mutex::new(ProcessWide {
+        installed: None,
+        builds: 0,
+    });
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The backends that a group, a manual loop and [`block_on`](crate::block_on) choose from, unless
+/// their builder is given others.
+///
+/// It is the list that was [installed](Providers::install), or else the backends of this build, in
+/// the order in which a group tries them: io_uring, epoll, kqueue, polling, mio. Those that the
+/// platform or the Cargo features leave out are missing.
 #[doc(alias = "SelectorProvider.provider")]
 pub fn provider() -> Providers {
+    let installed = process_wide().installed.clone();
+    installed.unwrap_or_else(built_in)
+}
+
+fn built_in() -> Providers {
     let providers = Providers::new();
     #[cfg(all(feature = "io_uring", target_os = "linux"))]
     let providers = providers.with(loopgroup_uring::UringProvider::new());
@@ -75,6 +99,43 @@ impl Providers {
         self
     }
 
+    /// Makes this the list that [`provider()`] returns, for the rest of the process. Every group,
+    /// manual loop and `block_on` then chooses from it, in libraries too. Call it early in `main`.
+    ///
+    /// ```
+    /// # let ours = loopgroup::provider();
+    /// # let mine = ours.get(ours.names().last().unwrap())?;
+    /// loopgroup::provider().prefer(mine).install()?;
+    /// assert!(loopgroup::provider().install().is_err());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - `AlreadyExists`, if a list has been installed.
+    /// - `ResourceBusy`, if a loop has been built on the default list. One whose builder was given
+    ///   its backends does not count.
+    /// - `InvalidInput`, if this list is empty.
+    pub fn install(self) -> io::Result<()> {
+        let mut process = process_wide();
+        let (kind, why) = if process.installed.is_some() {
+            (io::ErrorKind::AlreadyExists, "a list is already installed")
+        } else if process.builds > 0 {
+            let why = "a loop has already been built on the default list; install before the \
+                       first group, manual loop or `block_on`";
+            (io::ErrorKind::ResourceBusy, why)
+        } else if self.0.is_empty() {
+            (io::ErrorKind::InvalidInput, "the list is empty")
+        } else {
+            process.installed = Some(self);
+            return Ok(());
+        };
+        Err(io::Error::new(
+            kind,
+            format!("cannot install the backends: {why}"),
+        ))
+    }
+
     /// The names, in order.
     pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.0.iter().map(|provider| provider.name())
@@ -89,11 +150,14 @@ impl Providers {
         if let Some(index) = self.position(name) {
             return Ok(self.0[index].clone());
         }
-        let (plain, names) = (plain(name), self.names().collect::<Vec<_>>().join(", "));
-        let message = if OUR_BACKENDS.contains(&&*plain) {
+        let (wanted, names) = (
+            normalized(name),
+            self.names().collect::<Vec<_>>().join(", "),
+        );
+        let message = if OUR_BACKENDS.contains(&&*wanted) {
             format!(
-                "the backend {plain} is not in this build: it needs loopgroup's feature \
-                 `{plain}`, on a platform that has it; this build has: {names}"
+                "the backend {wanted} is not in this build: it needs loopgroup's feature \
+                 `{wanted}`, on a platform that has it; this build has: {names}"
             )
         } else {
             format!("there is no backend {name:?}; this group's `Providers` has: {names}")
@@ -102,15 +166,12 @@ impl Providers {
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        self.names().position(|known| plain(known) == plain(name))
-    }
-
-    pub(crate) fn into_vec(self) -> Vec<Arc<dyn SelectorProvider>> {
-        self.0
+        self.names()
+            .position(|known| normalized(known) == normalized(name))
     }
 }
 
-fn plain(name: &str) -> String {
+fn normalized(name: &str) -> String {
     name.trim().to_lowercase().replace('-', "_")
 }
 
@@ -120,10 +181,63 @@ impl fmt::Debug for Providers {
     }
 }
 
+/// The backends that one build tries, in order.
+pub(crate) struct Candidates {
+    providers: Providers,
+    counted: Option<CountedBuild>,
+}
+
+/// One of [`ProcessWide::builds`]. Dropping it takes the build off the count, as one that failed.
+struct CountedBuild;
+
+impl Drop for CountedBuild {
+    fn drop(&mut self) {
+        process_wide().builds -= 1;
+    }
+}
+
+impl Candidates {
+    pub(crate) fn of_the_process() -> Self {
+        // Counted first, so that no install can succeed after the list has been read.
+        process_wide().builds += 1;
+        Self {
+            counted: Some(CountedBuild),
+            providers: provider(),
+        }
+    }
+
+    pub(crate) fn any_of(providers: Providers) -> Self {
+        Self {
+            providers,
+            counted: None,
+        }
+    }
+
+    pub(crate) fn only(provider: Arc<dyn SelectorProvider>) -> Self {
+        Self::any_of(Providers(vec![provider]))
+    }
+
+    /// Leaves out all but the backend called `name`.
+    pub(crate) fn named(mut self, name: &str) -> io::Result<Self> {
+        self.providers = Providers(vec![self.providers.get(name)?]);
+        Ok(self)
+    }
+
+    pub(crate) fn providers(&self) -> &[Arc<dyn SelectorProvider>] {
+        &self.providers.0
+    }
+
+    /// The build stays counted for good.
+    pub(crate) fn one_has_opened(self) {
+        mem::forget(self.counted);
+    }
+}
+
 /// The backend that serves a group. It displays as its name.
 #[derive(Debug)]
 pub struct Backend {
     pub(crate) name: String,
+    pub(crate) capabilities: Vec<Capability>,
     pub(crate) passed_over: Vec<(String, io::Error)>,
 }
 
@@ -131,6 +245,12 @@ impl Backend {
     /// Its name, such as `epoll`.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The optional fast paths that it has on every loop. Without one, the same calls work through
+    /// a portable path.
+    pub fn capabilities(&self) -> &[Capability] {
+        &self.capabilities
     }
 
     /// The backends that were tried first, each with the reason why it did not open.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use fastrand::Rng;
-use loopgroup_core::{Batch, Event, Op, Received, Refused, Selector, Sent, Token};
+use loopgroup_core::{Batch, Capability, Event, Op, Received, Refused, Selector, Sent, Token};
 
 /// The most that a short write takes, since it is copied.
 const MAX_SHORT_WRITE: usize = 64 * 1024;
@@ -147,5 +147,9 @@ impl Selector for Awkward {
             event => event,
         };
         Some((token, event))
+    }
+
+    fn supports(&self, capability: Capability) -> bool {
+        self.inner.supports(capability)
     }
 }

@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use loopgroup_core::{Accepted, Event, Op, Refused, Selector, Token};
+use loopgroup_core::{Accepted, Capability, Event, Op, Refused, Selector, Token};
 
 /// The controls of a [`Faulty`](crate::Faulty) backend. They work from any thread, at any time.
 /// Every error that they cause has the word "injected" in its text.
@@ -187,6 +187,10 @@ impl Selector for Sabotaged {
             }
             return Some((token, Event::Accepted(accepted)));
         }
+    }
+
+    fn supports(&self, capability: Capability) -> bool {
+        self.inner.supports(capability)
     }
 }
 

@@ -18,6 +18,26 @@ pub(crate) fn a_new_selector_is_idle(subject: &Subject) {
     rig.assert_idle();
 }
 
+pub(crate) fn what_a_selector_supports_never_changes(subject: &Subject) {
+    let mut rig = subject.rig();
+    let at_first = rig.capabilities();
+    let (ours, peer) = subject.connection();
+    let token = rig.read(&ours, Role::Stream);
+    peer.write(b"x");
+    rig.wait_received(token, 1);
+    assert_eq!(
+        rig.capabilities(),
+        at_first,
+        "`supports` changed its answer"
+    );
+    rig.detach(token);
+    assert_eq!(
+        rig.capabilities(),
+        at_first,
+        "`supports` changed its answer"
+    );
+}
+
 pub(crate) fn selectors_on_several_threads_keep_apart(subject: &Subject) {
     thread::scope(|scope| {
         for id in 0..4_u8 {

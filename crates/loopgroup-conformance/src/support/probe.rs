@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::Waker;
 use std::time::Duration;
 
-use loopgroup_core::{Event, Op, Refused, Selector, SelectorConfig, SelectorProvider, Token};
+use loopgroup_core::{
+    Capability, Event, Op, Refused, Selector, SelectorConfig, SelectorProvider, Token,
+};
 
 /// The sums over all selectors of one [`Probe`].
 #[derive(Default)]
@@ -110,6 +112,10 @@ impl Selector for Probed {
             self.counts.failures.fetch_add(1, SeqCst);
         }
         Some((token, event))
+    }
+
+    fn supports(&self, capability: Capability) -> bool {
+        self.inner.supports(capability)
     }
 }
 

@@ -7,8 +7,8 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use loopgroup_core::{
-    Batch, BufferPool, Chunk, Interest, Op, Ready, Refused, Role, Selector, SelectorConfig, Source,
-    Token,
+    Batch, BufferPool, Capability, Chunk, Interest, Op, Ready, Refused, Role, Selector,
+    SelectorConfig, Source, Token,
 };
 
 use super::ledger::{self, Entry, Ledger};
@@ -46,6 +46,11 @@ impl Subject {
 impl Rig {
     pub(crate) fn waker(&self) -> Waker {
         self.selector.waker()
+    }
+
+    pub(crate) fn capabilities(&self) -> Vec<Capability> {
+        let all = Capability::ALL.iter().copied();
+        all.filter(|&it| self.selector.supports(it)).collect()
     }
 
     pub(crate) fn try_submit(&mut self, token: Token, op: Op) -> Result<(), Refused> {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::{Event, Op, Refused, Token};
+use super::{Capability, Event, Op, Refused, Token};
 use crate::BufferPool;
 
 /// A backend: it opens one [`Selector`] for each loop.
@@ -101,4 +101,13 @@ pub trait Selector {
 
     /// The next event. Between two `select`s there is a bounded number, however fast peers send.
     fn next_event(&mut self) -> Option<(Token, Event)>;
+
+    /// Whether it takes the ops of `capability`. The default is no.
+    ///
+    /// The answer never changes in the selector's life. A selector that wraps another asks that
+    /// one, provided that it passes those ops and their events on.
+    fn supports(&self, capability: Capability) -> bool {
+        let _ = capability;
+        false
+    }
 }

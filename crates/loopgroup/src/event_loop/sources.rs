@@ -5,7 +5,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use loopgroup_core::{Event, Op, Refused, Selector, Token};
+use loopgroup_core::{Capability, Event, Op, Refused, Selector, Token};
 use slab::Slab;
 
 use super::budget::Budget;
@@ -125,6 +125,13 @@ impl Reactor {
             .borrow_mut()
             .insert((generation.get(), driver.clone()));
         driver
+    }
+
+    /// Whether the loop's selector takes the ops of `capability`, for a source that is a socket.
+    #[allow(dead_code)]
+    pub(crate) fn supports(&self, capability: Capability) -> bool {
+        let selector = self.sources.selector.borrow();
+        selector.as_ref().is_some_and(|it| it.supports(capability))
     }
 
     /// Puts another selector in front of the loop's, unless the loop has ended.

@@ -18,7 +18,7 @@ use super::threads::Starting;
 use crate::blocking::BlockingPool;
 use crate::event_loop::{Balancer, EventLoop, LoopShared, PanicHook, Settings};
 use crate::inbox::Inbox;
-use crate::providers::{Providers, provider};
+use crate::providers::{Candidates, Providers};
 use crate::shutdown::{Lifecycle, Plan};
 use crate::telemetry::activity::{PanicReport, log_panics};
 use crate::telemetry::watchdog::{StallReport, Watchdog};
@@ -54,6 +54,8 @@ pub struct GroupBuilder {
 }
 
 enum Backends {
+    /// What `provider()` returns at the time of the build.
+    OfTheProcess,
     Only(Arc<dyn SelectorProvider>),
     AnyOf(Providers),
 }
@@ -89,7 +91,7 @@ impl Default for GroupBuilder {
     fn default() -> Self {
         Self {
             threads: 0,
-            backends: Backends::AnyOf(provider()),
+            backends: Backends::OfTheProcess,
             executor: Box::new(ThreadPerTaskExecutor::default()),
             chooser: Box::new(policy::round_robin()),
             strategy: Arc::new(policy::block_when_idle()),
@@ -128,7 +130,7 @@ impl GroupBuilder {
         self
     }
 
-    /// The backends to choose from. The default is [`provider()`].
+    /// The backends to choose from. The default is [`provider()`](crate::provider).
     pub fn providers(mut self, providers: Providers) -> Self {
         self.backends = Backends::AnyOf(providers);
         self
@@ -306,10 +308,11 @@ impl GroupBuilder {
 }
 
 impl Backends {
-    fn candidates(self) -> io::Result<Vec<Arc<dyn SelectorProvider>>> {
+    fn candidates(self) -> io::Result<Candidates> {
         match self {
-            Self::Only(provider) => Ok(vec![provider]),
-            Self::AnyOf(providers) => environment::candidates(providers),
+            Self::OfTheProcess => environment::narrow(Candidates::of_the_process()),
+            Self::Only(provider) => Ok(Candidates::only(provider)),
+            Self::AnyOf(providers) => environment::narrow(Candidates::any_of(providers)),
         }
     }
 }

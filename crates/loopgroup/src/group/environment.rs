@@ -1,12 +1,9 @@
 //! The settings that come from the environment.
 
 use std::num::NonZero;
-use std::sync::Arc;
 use std::{env, io, thread};
 
-use loopgroup_core::SelectorProvider;
-
-use crate::providers::Providers;
+use crate::providers::Candidates;
 
 const MAX_THREADS: usize = 4096;
 
@@ -42,13 +39,10 @@ pub(super) fn thread_count(asked: usize) -> io::Result<usize> {
     }
 }
 
-/// The backends to try, in order. One that is named has no fallback.
-pub(super) fn candidates(providers: Providers) -> io::Result<Vec<Arc<dyn SelectorProvider>>> {
+/// Keeps only the backend that `LOOPGROUP_BACKEND` names, if it is set. That one has no fallback.
+pub(super) fn narrow(candidates: Candidates) -> io::Result<Candidates> {
     let Some(name) = variable("LOOPGROUP_BACKEND") else {
-        return Ok(providers.into_vec());
+        return Ok(candidates);
     };
-    let named = providers.get(&name);
-    Ok(vec![named.map_err(|error| {
-        invalid(format!("LOOPGROUP_BACKEND: {error}"))
-    })?])
+    (candidates.named(&name)).map_err(|error| invalid(format!("LOOPGROUP_BACKEND: {error}")))
 }

@@ -5,11 +5,11 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use loopgroup_core::{
-    SelectStrategy, SelectStrategyFactory, Selector, SelectorConfig, SelectorProvider,
+    Capability, SelectStrategy, SelectStrategyFactory, Selector, SelectorConfig, SelectorProvider,
 };
 
 use crate::event_loop::{EventLoop, Runner};
-use crate::providers::Backend;
+use crate::providers::{Backend, Candidates};
 use crate::telemetry::activity::panic_message;
 
 /// The parts of a loop that must be made on its own thread.
@@ -28,12 +28,16 @@ impl Opener {
         })
     }
 
-    pub(super) fn open(&mut self, provider: &dyn SelectorProvider) -> io::Result<()> {
+    /// Opens the loop's selector, and returns what it supports.
+    pub(super) fn open(&mut self, provider: &dyn SelectorProvider) -> io::Result<Vec<Capability>> {
         self.close();
-        self.selector = Some(without_panic("the provider", || {
-            provider.open(&self.config)
-        })??);
-        Ok(())
+        without_panic("the provider", || {
+            let selector = provider.open(&self.config)?;
+            let mut capabilities = Capability::ALL.to_vec();
+            capabilities.retain(|&it| selector.supports(it));
+            self.selector = Some(selector);
+            Ok(capabilities)
+        })?
     }
 
     pub(super) fn close(&mut self) {
@@ -48,16 +52,19 @@ impl Opener {
 
 /// Takes the first candidate that `open` succeeds with. An outer error of `open` ends the search.
 pub(super) fn choose_backend(
-    candidates: Vec<Arc<dyn SelectorProvider>>,
-    mut open: impl FnMut(&Arc<dyn SelectorProvider>) -> io::Result<io::Result<()>>,
+    candidates: Candidates,
+    mut open: impl FnMut(&Arc<dyn SelectorProvider>) -> io::Result<io::Result<Vec<Capability>>>,
 ) -> io::Result<Backend> {
     let mut passed_over: Vec<(String, io::Error)> = Vec::new();
-    for provider in candidates {
+    for provider in candidates.providers() {
         let name = provider.name().to_owned();
-        if let Err(error) = open(&provider)? {
-            passed_over.push((name, error));
-            continue;
-        }
+        let capabilities = match open(provider)? {
+            Ok(capabilities) => capabilities,
+            Err(error) => {
+                passed_over.push((name, error));
+                continue;
+            }
+        };
         for (backend, error) in &passed_over {
             tracing::warn!(
                 backend,
@@ -66,7 +73,12 @@ pub(super) fn choose_backend(
             );
         }
         tracing::info!(backend = name, "chose a backend");
-        return Ok(Backend { name, passed_over });
+        candidates.one_has_opened();
+        return Ok(Backend {
+            name,
+            capabilities,
+            passed_over,
+        });
     }
     let Some((_, last)) = passed_over.last() else {
         let message = "there is no backend: enable one of loopgroup's features, or give a provider";

@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use loopgroup_core::policy::LoopBody;
-use loopgroup_core::{Executor, SelectStrategyFactory, SelectorProvider};
+use loopgroup_core::{Capability, Executor, SelectStrategyFactory, SelectorProvider};
 
 use super::opening::{Opener, of_loop, without_panic};
 use crate::event_loop::EventLoop;
@@ -23,9 +23,12 @@ enum Order {
     Run,
 }
 
+/// The capabilities of the selector that an `Open` opened; none in answer to any other order.
+type Reply = io::Result<Vec<Capability>>;
+
 struct Child {
     orders: Sender<Order>,
-    replies: Receiver<io::Result<()>>,
+    replies: Receiver<Reply>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -93,18 +96,21 @@ impl Starting {
         Ok(())
     }
 
-    /// The inner error is the provider's, and leaves no selector open.
-    pub(super) fn open_all(
-        &mut self,
-        provider: &Arc<dyn SelectorProvider>,
-    ) -> io::Result<io::Result<()>> {
+    /// Returns the capabilities that every loop has. The inner error is the provider's, and
+    /// leaves no selector open.
+    pub(super) fn open_all(&mut self, provider: &Arc<dyn SelectorProvider>) -> io::Result<Reply> {
+        let mut common = Capability::ALL.to_vec();
         for index in 0..self.children.len() {
-            if let Err(error) = self.ask(index, Order::Open(provider.clone()))? {
-                (0..index).try_for_each(|earlier| self.ask(earlier, Order::Close)?)?;
-                return Ok(Err(error));
+            match self.ask(index, Order::Open(provider.clone()))? {
+                Ok(capabilities) => common.retain(|it| capabilities.contains(it)),
+                Err(error) => {
+                    (0..index)
+                        .try_for_each(|earlier| self.ask(earlier, Order::Close)?.map(drop))?;
+                    return Ok(Err(error));
+                }
             }
         }
-        Ok(Ok(()))
+        Ok(Ok(common))
     }
 
     /// Lets the loops run, and returns the threads that can be joined.
@@ -116,12 +122,12 @@ impl Starting {
         self.children.drain(..).map(release).collect()
     }
 
-    fn ask(&mut self, index: usize, order: Order) -> io::Result<io::Result<()>> {
+    fn ask(&mut self, index: usize, order: Order) -> io::Result<Reply> {
         let _ = self.children[index].orders.send(order);
         self.reply(index)
     }
 
-    fn reply(&mut self, index: usize) -> io::Result<io::Result<()>> {
+    fn reply(&mut self, index: usize) -> io::Result<Reply> {
         let left = self.timeout.saturating_sub(self.began.elapsed());
         let error = match self.children[index].replies.recv_timeout(left) {
             Ok(reply) => return Ok(reply.map_err(|error| self.of_loop(index, error))),
@@ -158,13 +164,13 @@ fn obey(
     mut opener: Opener,
     event_loop: &EventLoop,
     orders: &Receiver<Order>,
-    replies: &Sender<io::Result<()>>,
+    replies: &Sender<Reply>,
 ) {
-    let mut reply = Ok(());
+    let mut reply = Ok(Vec::new());
     while replies.send(reply).is_ok()
         && let Ok(order) = orders.recv()
     {
-        reply = Ok(());
+        reply = Ok(Vec::new());
         match order {
             Order::Open(provider) => reply = opener.open(&*provider),
             Order::Close => opener.close(),

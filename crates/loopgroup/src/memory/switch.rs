@@ -9,7 +9,9 @@ use std::task::Waker;
 use std::time::Duration;
 
 use fastrand::Rng;
-use loopgroup_core::{Batch, Event, Op, Ready, Received, Refused, Selector, Sent, Token, TokenMap};
+use loopgroup_core::{
+    Batch, Capability, Event, Op, Ready, Received, Refused, Selector, Sent, Token, TokenMap,
+};
 
 use super::backlog::Backlog;
 use super::duplex::{Bell, End, Tail};
@@ -232,5 +234,10 @@ impl Selector for Overlay {
         } else {
             own().or_else(|| self.backend.next_event())
         }
+    }
+
+    /// It speaks for sockets. A memory connection takes no optional op.
+    fn supports(&self, capability: Capability) -> bool {
+        self.backend.supports(capability)
     }
 }

@@ -2,7 +2,9 @@
 //! `cargo xtask test-all-backends` reads the name from a test's path.
 
 mod broken;
+mod capabilities;
 mod injection;
+mod installing;
 
 #[cfg(target_os = "linux")]
 mod io_uring {

@@ -3,7 +3,9 @@ use std::marker::PhantomData;
 use std::task::Waker;
 use std::time::Duration;
 
-use loopgroup_core::{Event, Op, Refused, Selector, SelectorConfig, SelectorProvider, Token};
+use loopgroup_core::{
+    Capability, Event, Op, Refused, Selector, SelectorConfig, SelectorProvider, Token,
+};
 use loopgroup_polling::PollingProvider;
 
 /// Stands between the kit and a sound selector. What it does not override is passed on.
@@ -69,5 +71,9 @@ impl<F: Flaw> Selector for FlawedSelector<F> {
 
     fn next_event(&mut self) -> Option<(Token, Event)> {
         self.flaw.next_event(&mut *self.sound)
+    }
+
+    fn supports(&self, capability: Capability) -> bool {
+        self.sound.supports(capability)
     }
 }

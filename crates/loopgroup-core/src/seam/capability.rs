@@ -1,0 +1,28 @@
+use std::fmt;
+
+/// Something optional that a [`Selector`](super::Selector) can do. A loop submits its ops only to
+/// a selector that [`supports`](super::Selector::supports) it, and otherwise gets the same result
+/// with the ops that every selector takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Capability {
+    /// Sending a range of a file on a stream, without copying it through the process.
+    SendFile,
+    /// Moving bytes from one stream to another, without copying them through the process.
+    Splice,
+}
+
+impl Capability {
+    /// Every capability of this version.
+    pub const ALL: &[Self] = &[Self::SendFile, Self::Splice];
+}
+
+/// Its name in logs and listings, such as `send_file`.
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::SendFile => "send_file",
+            Self::Splice => "splice",
+        })
+    }
+}
