@@ -1,8 +1,8 @@
 //! The way into a loop from any thread.
 //!
-//! There are two lanes, which refuse nothing while the loop lives. One is for the engine's chores:
-//! wake-ups, channel notices, cancels, hand-overs. The other is for users' tasks, and a user's own
-//! queue, which may be bounded, can take its place.
+//! There are two queues, which refuse nothing while the loop lives. One is for the engine's
+//! internal tasks: wake-ups, channel notices, cancels, hand-overs. The other is for users' tasks,
+//! and a user's own queue, which may be bounded, can take its place.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -15,26 +15,26 @@ use loopgroup_core::policy::RejectReason;
 use loopgroup_core::{Task, TaskQueue};
 
 use crate::sync::gate::{Gate, Posted};
-use crate::sync::lane::Lane;
+use crate::sync::swap_queue::SwapQueue;
 
 thread_local! {
     /// The address of the inbox whose loop this thread is running, or 0.
     static SERVED: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Whether this thread is running any loop, and so must not block.
-pub(crate) fn on_a_loop() -> bool {
+/// Whether this thread is running a loop, so that a wait on it might never end.
+pub(crate) fn must_not_block() -> bool {
     SERVED.get() != 0
 }
 
 pub(crate) struct Inbox {
     gate: CachePadded<Gate>,
-    tasks: CachePadded<Lane<Task>>,
-    /// If there is one, it takes all tasks in place of the lane, the loop's own too.
+    tasks: CachePadded<SwapQueue<Task>>,
+    /// If there is one, it takes all tasks in place of `tasks`, the loop's own too.
     users_queue: Option<Box<dyn TaskQueue>>,
     /// Tasks that the gate let in, and the user's queue handed back.
     overflowed: CachePadded<AtomicU32>,
-    chores: CachePadded<Lane<Task>>,
+    internal_tasks: CachePadded<SwapQueue<Task>>,
     /// Dropped with the loop, so that a kept handle keeps no descriptor open.
     waker: RwLock<Option<Waker>>,
 }
@@ -60,10 +60,10 @@ impl Inbox {
     pub(crate) fn new(users_queue: Option<Box<dyn TaskQueue>>) -> Self {
         Self {
             gate: CachePadded::new(Gate::new()),
-            tasks: CachePadded::new(Lane::new()),
+            tasks: CachePadded::new(SwapQueue::new()),
             users_queue,
             overflowed: CachePadded::default(),
-            chores: CachePadded::new(Lane::new()),
+            internal_tasks: CachePadded::new(SwapQueue::new()),
             waker: RwLock::new(None),
         }
     }
@@ -108,7 +108,8 @@ impl Inbox {
         }
     }
 
-    /// Moves tasks to `batch`, which is empty. Returns whether more may wait that are not news.
+    /// Moves tasks to `batch`, which is empty. Returns whether more may wait that the gate
+    /// does not show.
     pub(crate) fn take_tasks(&self, batch: &mut VecDeque<Task>) -> bool {
         match &self.users_queue {
             Some(queue) => queue.pop_batch(batch),
@@ -125,18 +126,18 @@ impl Inbox {
             .wrapping_add(self.tasks.added() as u32)
     }
 
-    /// Queues a chore. A loop that has ended hands it back.
-    pub(crate) fn post(&self, news: Posted, chore: Task) -> Result<(), Task> {
-        self.add(&self.chores, news, chore)
+    /// Queues an internal task. A loop that has ended hands it back.
+    pub(crate) fn post(&self, posted: Posted, task: Task) -> Result<(), Task> {
+        self.add(&self.internal_tasks, posted, task)
     }
 
     #[inline]
-    fn add(&self, lane: &Lane<Task>, news: Posted, task: Task) -> Result<(), Task> {
-        let Some(mut entry) = lane.enter(&self.gate) else {
+    fn add(&self, queue: &SwapQueue<Task>, posted: Posted, task: Task) -> Result<(), Task> {
+        let Some(mut entry) = queue.enter(&self.gate) else {
             return Err(task);
         };
         entry.items().push_back(task);
-        entry.leave(news, || self.wake());
+        entry.leave(posted, || self.wake());
         Ok(())
     }
 
@@ -151,14 +152,14 @@ impl Inbox {
         }
     }
 
-    /// Moves the chores to the end of `batch`.
-    pub(crate) fn take_chores(&self, batch: &mut VecDeque<Task>) {
-        self.chores.take(batch);
+    /// Moves the internal tasks to the end of `batch`.
+    pub(crate) fn take_internal_tasks(&self, batch: &mut VecDeque<Task>) {
+        self.internal_tasks.take(batch);
     }
 
     pub(crate) fn set_waker(&self, waker: Option<Waker>) {
         *self.waker.write().unwrap_or_else(PoisonError::into_inner) = waker;
-        // A closed gate keeps no news, so a nudge that came before the waker has left no trace.
+        // A closed gate records nothing, so a nudge that came before the waker has left no trace.
         if self.gate.is_closed() {
             self.wake();
         }

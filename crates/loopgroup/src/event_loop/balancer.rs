@@ -4,15 +4,13 @@
 //! is never woken. Three rules keep it from flapping: the gap must last two windows, no channel
 //! moves unless that narrows the gap, and a group makes one round of moves at a time.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use crossbeam_utils::CachePadded;
 use loopgroup_core::Token;
 
-use super::loop_local::LoopLocal;
-use super::shared::LoopShared;
 use crate::sync::primitives::lock;
 
 /// The busy share from which a loop sheds channels.
@@ -20,16 +18,23 @@ const HOT: f64 = 0.6;
 /// How much busier it must be than the least busy loop.
 const MIN_GAP: f64 = 0.3;
 /// Windows in a row in which both must hold.
-const PATIENCE: u32 = 2;
+const HOT_WINDOWS: u32 = 2;
 /// A window stays open for this many runs of channels, or one slow run would look like all the load.
 const MIN_RUNS: usize = 8;
 
-static LEDGER: LoopLocal<RefCell<Ledger>> = LoopLocal::new(RefCell::default);
+/// What the balancer reads of a loop.
+pub(crate) trait Balanced {
+    fn index(&self) -> usize;
+    fn busy_time(&self) -> Duration;
+    fn has_ended(&self) -> bool;
+}
 
 /// What the loops of a balanced group share.
-pub(crate) struct Balancer {
+pub(crate) struct Balancer<L> {
     window: Duration,
-    loops: OnceLock<Vec<Weak<LoopShared>>>,
+    loops: OnceLock<Vec<Weak<L>>>,
+    /// By loop. Only that loop takes the lock.
+    ledgers: OnceLock<Vec<CachePadded<Mutex<Ledger>>>>,
     /// Measurements that began before this may not show the last moves yet.
     settled_at: Mutex<Instant>,
 }
@@ -42,49 +47,48 @@ struct Ledger {
     costs: HashMap<Token, Duration>,
     runs: usize,
     hot_windows: u32,
-    /// Each goes when it is next charged, which is soon for a busy one.
-    leaving: HashMap<Token, Weak<LoopShared>>,
+    /// To which loop each goes when it is next charged, which is soon for a busy one.
+    leaving: HashMap<Token, usize>,
 }
 
-impl Balancer {
+impl<L: Balanced> Balancer<L> {
     pub(crate) fn new(window: Duration) -> Self {
         Self {
             window: window.clamp(Duration::from_millis(1), Duration::from_secs(3600)),
             loops: OnceLock::new(),
+            ledgers: OnceLock::new(),
             settled_at: Mutex::new(Instant::now()),
         }
     }
 
-    pub(crate) fn watch<'a>(&self, loops: impl Iterator<Item = &'a Arc<LoopShared>>) {
-        self.loops
+    pub(crate) fn watch<'a>(&self, loops: impl Iterator<Item = &'a Arc<L>>)
+    where
+        L: 'a,
+    {
+        let loops = self
+            .loops
             .get_or_init(|| loops.map(Arc::downgrade).collect());
+        self.ledgers
+            .get_or_init(|| loops.iter().map(|_| CachePadded::default()).collect());
     }
 
     /// Notes that a movable channel has run since `began`, and returns where it should go.
-    pub(crate) fn charge(
-        &self,
-        here: &LoopShared,
-        token: Token,
-        began: Instant,
-    ) -> Option<Arc<LoopShared>> {
+    pub(crate) fn charge(&self, here: &L, token: Token, began: Instant) -> Option<Arc<L>> {
         let now = Instant::now();
-        LEDGER.with(|ledger| {
-            let mut ledger = ledger.borrow_mut();
-            *ledger.costs.entry(token).or_default() += now - began;
-            ledger.runs += 1;
-            let is_over =
-                |(at, _): &(Instant, _)| now - *at >= self.window && ledger.runs >= MIN_RUNS;
-            if ledger.began.as_ref().is_none_or(is_over) {
-                self.close_window(&mut ledger, here.index, now);
-            }
-            ledger.leaving.remove(&token)?.upgrade()
-        })
+        let mut ledger = lock(&self.ledgers.get()?[here.index()]);
+        *ledger.costs.entry(token).or_default() += now - began;
+        ledger.runs += 1;
+        let is_over = |(at, _): &(Instant, _)| now - *at >= self.window && ledger.runs >= MIN_RUNS;
+        if ledger.began.as_ref().is_none_or(is_over) {
+            self.close_window(&mut ledger, here.index(), now);
+        }
+        self.loops.get()?[ledger.leaving.remove(&token)?].upgrade()
     }
 
     #[cold]
     fn close_window(&self, ledger: &mut Ledger, here: usize, now: Instant) {
         let loops = self.loops.get().map_or(&[][..], Vec::as_slice);
-        let busy_time = |it: &Weak<LoopShared>| it.upgrade().map(|it| it.busy_time());
+        let busy_time = |it: &Weak<L>| it.upgrade().map(|it| it.busy_time());
         let busy: Vec<_> = loops
             .iter()
             .map(|it| busy_time(it).unwrap_or_default())
@@ -99,11 +103,7 @@ impl Balancer {
             let worked = busy[index].saturating_sub(before[index]);
             worked.div_duration_f64(now - began).min(1.0)
         };
-        let is_live = |index: &usize| {
-            loops[*index]
-                .upgrade()
-                .is_some_and(|it| it.load() != usize::MAX)
-        };
+        let is_live = |index: &usize| loops[*index].upgrade().is_some_and(|it| !it.has_ended());
         let live = (0..loops.len()).filter(is_live);
         let Some(coolest) = live.min_by(|a, b| share(*a).total_cmp(&share(*b))) else {
             return;
@@ -116,8 +116,8 @@ impl Balancer {
         } else {
             0
         };
-        if ledger.hot_windows >= PATIENCE {
-            let leaving = pick(costs, gap / share(here)).map(|it| (it, loops[coolest].clone()));
+        if ledger.hot_windows >= HOT_WINDOWS {
+            let leaving = pick(costs, gap / share(here)).map(|it| (it, coolest));
             ledger.leaving.extend(leaving);
             if !ledger.leaving.is_empty() {
                 *settled_at = now + self.window;

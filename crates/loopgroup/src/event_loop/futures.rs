@@ -1,59 +1,18 @@
-//! The futures that a loop owns. They are polled and dropped on its thread alone.
+//! Polls and drops a loop's futures, on its thread alone.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake};
 
 use pin_project_lite::pin_project;
-use slab::Slab;
 
+use super::future_table::{Entry, FutureTable, Job, Running, Wakeup, Woken};
 use super::reactor::Reactor;
-use super::shared::LoopShared;
 use crate::promise::{Completer, PromiseError};
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
-
-#[derive(Default)]
-pub(super) struct Futures {
-    entries: RefCell<Slab<Entry>>,
-    ready: RefCell<VecDeque<usize>>,
-    /// The future that is being polled: the address that its waker holds, and its index.
-    polling: Cell<Option<(usize, usize)>>,
-}
-
-struct Entry {
-    woken: Woken,
-    /// `None` while it is being polled.
-    slot: Option<Slot>,
-}
-
-/// Whether, and why, a future is among the ready ones.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Woken {
-    No,
-    Directly,
-    ByWaker,
-}
-
-struct Slot {
-    job: Pin<Box<dyn Job>>,
-    wakeup: Arc<Wakeup>,
-    /// Made of `wakeup` once, to spare each poll a change of its count.
-    waker: Waker,
-    origin: &'static Location<'static>,
-}
-
-struct Wakeup {
-    home: Arc<LoopShared>,
-    index: usize,
-    /// Set from a wake until the poll that it causes, and for good once the future is gone.
-    is_queued: AtomicBool,
-    is_cancelled: AtomicBool,
-}
 
 impl Wake for Wakeup {
     fn wake(self: Arc<Self>) {
@@ -69,11 +28,6 @@ impl Wake for Wakeup {
                 .visit(Posted::WAKE_UP, move |reactor| enqueue(reactor));
         }
     }
-}
-
-trait Job {
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()>;
-    fn fail(self: Pin<&mut Self>, error: PromiseError);
 }
 
 pin_project! {
@@ -104,48 +58,6 @@ impl<F: Future<Output = T>, T: Send + 'static> Job for Spawned<F, T> {
     }
 }
 
-impl Futures {
-    #[inline]
-    pub(super) fn ready(&self) -> usize {
-        self.ready.borrow().len()
-    }
-
-    /// The index of the future that is being polled, if `waker` is its own.
-    #[inline]
-    pub(super) fn owner_of(&self, waker: &Waker) -> Option<usize> {
-        let (address, index) = self.polling.get()?;
-        (waker.data().addr() == address).then_some(index)
-    }
-
-    #[inline]
-    pub(super) fn wake_directly(&self, index: usize) {
-        self.enqueue(index, Woken::Directly);
-    }
-
-    /// A late wake may name an entry that is gone, or has a new future, which it does not harm.
-    #[inline]
-    fn enqueue(&self, index: usize, how: Woken) {
-        if let Some(entry) = self.entries.borrow_mut().get_mut(index) {
-            if entry.woken == Woken::No {
-                self.ready.borrow_mut().push_back(index);
-            }
-            entry.woken = entry.woken.max(how);
-        }
-    }
-
-    /// Takes the future at `index` out for a poll.
-    #[inline]
-    fn take(&self, index: usize) -> Option<Slot> {
-        let mut entries = self.entries.borrow_mut();
-        let entry = entries.get_mut(index)?;
-        let slot = entry.slot.take()?;
-        if std::mem::replace(&mut entry.woken, Woken::No) == Woken::ByWaker {
-            slot.wakeup.is_queued.swap(false, Ordering::Acquire);
-        }
-        Some(slot)
-    }
-}
-
 impl Reactor {
     pub(crate) fn spawn<T: Send + 'static>(
         &self,
@@ -155,7 +67,7 @@ impl Reactor {
     ) {
         let entry = Entry {
             woken: Woken::No,
-            slot: None,
+            running: None,
         };
         let index = self.futures.entries.borrow_mut().insert(entry);
         let wakeup = Arc::new(Wakeup {
@@ -172,7 +84,7 @@ impl Reactor {
             });
             wakeup.is_cancelled.fetch_or(!is_wanted, Ordering::Relaxed);
         }
-        self.futures.entries.borrow_mut()[index].slot = Some(Slot {
+        self.futures.entries.borrow_mut()[index].running = Some(Running {
             job: Box::pin(Spawned { future, completer }),
             waker: wakeup.clone().into(),
             wakeup,
@@ -207,39 +119,39 @@ impl Reactor {
     }
 
     fn poll(&self, index: usize) {
-        let Futures {
+        let FutureTable {
             entries, polling, ..
         } = &self.futures;
-        let Some(mut slot) = self.futures.take(index) else {
+        let Some(mut running) = self.futures.take(index) else {
             return;
         };
-        if !slot.wakeup.is_cancelled.load(Ordering::Relaxed) {
-            let mut cx = Context::from_waker(&slot.waker);
-            let poll = || slot.job.as_mut().poll(&mut cx);
-            polling.set(Some((slot.waker.data().addr(), index)));
-            let polled = self.contain(|| Activity::future(slot.origin), poll);
+        if !running.wakeup.is_cancelled.load(Ordering::Relaxed) {
+            let mut cx = Context::from_waker(&running.waker);
+            let poll = || running.job.as_mut().poll(&mut cx);
+            polling.set(Some((running.waker.data().addr(), index)));
+            let polled = self.contain(|| Activity::future(running.origin), poll);
             polling.set(None);
             match polled {
-                Ok(Poll::Pending) => return entries.borrow_mut()[index].slot = Some(slot),
+                Ok(Poll::Pending) => return entries.borrow_mut()[index].running = Some(running),
                 Ok(Poll::Ready(())) => {}
-                Err(message) => slot.job.as_mut().fail(PromiseError::Panicked(message)),
+                Err(message) => running.job.as_mut().fail(PromiseError::Panicked(message)),
             }
         }
         entries.borrow_mut().remove(index);
-        self.retire(slot);
+        self.retire(running);
     }
 
-    fn retire(&self, slot: Slot) {
-        slot.wakeup.is_queued.store(true, Ordering::Relaxed);
-        let _ = self.contain(|| Activity::future(slot.origin), || drop(slot.job));
+    fn retire(&self, running: Running) {
+        running.wakeup.is_queued.store(true, Ordering::Relaxed);
+        let _ = self.contain(|| Activity::future(running.origin), || drop(running.job));
     }
 
     /// Drops every future, and returns whether there was any.
     pub(super) fn drop_futures(&self) -> bool {
         let entries = self.futures.entries.take();
         let any = !entries.is_empty();
-        let futures = entries.into_iter().filter_map(|(_, entry)| entry.slot);
-        futures.for_each(|slot| self.retire(slot));
+        let futures = entries.into_iter().filter_map(|(_, entry)| entry.running);
+        futures.for_each(|running| self.retire(running));
         any
     }
 }

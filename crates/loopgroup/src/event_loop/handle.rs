@@ -11,7 +11,7 @@ use loopgroup_core::policy::{RejectReason, Rejection};
 use super::reactor::Reactor;
 use super::rejected::Rejected;
 use super::shared::LoopShared;
-use crate::inbox::{on_a_loop, push_in_place};
+use crate::inbox::{must_not_block, push_in_place};
 use crate::promise::{self, Completer, Promise, PromiseError};
 use crate::shutdown::ShutdownGuard;
 use crate::telemetry::activity::Activity;
@@ -167,7 +167,7 @@ impl EventLoop {
     #[cold]
     fn reject(&self, task: Task, reason: RejectReason) -> Result<(), Rejected> {
         let offer = |task| self.0.inbox.offer(task);
-        let rejection = Rejection::new(reason, !on_a_loop(), &offer);
+        let rejection = Rejection::new(reason, !must_not_block(), &offer);
         let handled = self.0.settings.on_rejected.rejected(task, &rejection);
         handled.map_err(|task| self.rejected(task, rejection.reason()))
     }

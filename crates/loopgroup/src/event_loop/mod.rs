@@ -1,16 +1,19 @@
 //! One loop. It knows tasks, timers, futures and sources, but nothing of what a source is for.
 //!
 //! [`EventLoop`] is its face to every thread, [`Reactor`] is the state on its own thread, and
-//! [`Runner`] takes the turns.
+//! [`Runner`] takes the turns. The files that `reactor` imports hold plain state; those that
+//! import it hold the steps of a turn, and the public API.
 
 mod balancer;
 mod budget;
+mod dispatch;
+mod future_table;
 mod futures;
 mod handle;
-mod lanes;
 mod loop_local;
 mod reactor;
 mod rejected;
+mod run_queues;
 mod runner;
 mod schedule;
 mod shared;
@@ -20,15 +23,14 @@ mod spawn;
 mod timers;
 mod waker;
 
-pub(crate) use self::reactor::Reactor;
 pub(crate) use balancer::Balancer;
+pub(crate) use future_table::LoopWaker;
 pub use handle::EventLoop;
 pub use loop_local::LoopLocal;
+pub(crate) use reactor::{Alarm, Reactor};
 pub use rejected::Rejected;
 pub(crate) use runner::{Progress, Runner};
 pub(crate) use shared::{Arrival, LoopShared, PanicHook, Settings};
 pub use sleep::{Elapsed, Sleep, Timeout, now, sleep, sleep_until, timeout};
 pub(crate) use sources::{Driver, Pass};
 pub use spawn::{spawn_local, yield_now};
-pub(crate) use timers::Alarm;
-pub(crate) use waker::LoopWaker;

@@ -10,12 +10,11 @@ use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use loopgroup_core::{BufferPool, Selector, Task};
+use loopgroup_core::{BufferPool, Capability, Op, Refused, Selector, Task, Token};
 
-use super::futures::Futures;
+use super::future_table::{FutureTable, LoopWaker};
 use super::shared::LoopShared;
-use super::sources::Sources;
-use super::timers::Alarm;
+use super::sources::{Driver, Sources};
 use crate::inbox::Serving;
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::{Activity, PanicReport, panic_message};
@@ -29,6 +28,18 @@ thread_local! {
     static CURRENT: RefCell<Option<Rc<Reactor>>> = const { RefCell::new(None) };
 }
 
+/// What a timer does when it is due.
+pub(crate) enum Alarm {
+    Wake(LoopWaker),
+    Job(Box<dyn TimerJob>),
+    /// Calls `on_alarm` of a source's driver, with the tag.
+    Source(Token, u32),
+}
+
+pub(crate) trait TimerJob {
+    fn fire(self: Box<Self>, reactor: &Reactor);
+}
+
 pub(crate) struct Reactor {
     pub(crate) shared: Arc<LoopShared>,
     pub(crate) pool: BufferPool,
@@ -37,7 +48,7 @@ pub(crate) struct Reactor {
     pub(super) timers: RefCell<Wheel<Alarm>>,
     /// The reference that the last cancelled `Sleep` held. The next is spared two atomic operations.
     pub(super) spare_shared: Cell<Option<Arc<LoopShared>>>,
-    pub(super) futures: Futures,
+    pub(super) futures: FutureTable,
     pub(super) tasks: RefCell<VecDeque<Task>>,
     pub(super) locals: RefCell<Vec<Option<Rc<dyn Any>>>>,
 }
@@ -55,7 +66,7 @@ impl Reactor {
             sources: Sources::new(selector),
             timers: RefCell::new(Wheel::new()),
             spare_shared: Cell::new(None),
-            futures: Futures::default(),
+            futures: FutureTable::default(),
             tasks: RefCell::default(),
             locals: RefCell::default(),
         }
@@ -68,7 +79,7 @@ impl Reactor {
         current.ok().flatten().map(|reactor| action(&reactor))
     }
 
-    /// For `what` can only be done on a loop.
+    /// Like `try_with`, but off a loop it panics, and names `what` the caller was doing.
     #[inline]
     #[track_caller]
     pub(crate) fn with<R>(what: &str, action: impl FnOnce(&Rc<Self>) -> R) -> R {
@@ -145,22 +156,61 @@ impl Reactor {
     }
 }
 
-impl LoopShared {
-    /// Has the loop run `chore` in its next turn. A loop that has ended drops it.
-    #[track_caller]
-    pub(crate) fn post(&self, news: Posted, chore: impl FnOnce(&Rc<Reactor>) + Send + 'static) {
-        let chore = Task::new(|| Reactor::with("a chore", chore));
-        drop(self.inbox.post(news, chore));
+/// What drivers need of the loop's [`Sources`], where each is described.
+impl Reactor {
+    pub(crate) fn register<D: Driver + 'static>(&self, make: impl FnOnce(Token) -> D) -> Rc<D> {
+        self.sources.register(make)
     }
 
-    /// Like [`post`](Self::post), but on the loop's own thread it runs `chore` at once.
+    pub(crate) fn unregister(&self, token: Token) {
+        self.sources.unregister(token);
+    }
+
+    #[inline(always)]
+    pub(crate) fn submit(&self, token: Token, op: Op) -> Result<(), Refused> {
+        self.sources.submit(token, op)
+    }
+
+    #[inline]
+    pub(crate) fn call_at_turn_end(&self, token: Token) {
+        self.sources.call_at_turn_end(token);
+    }
+
+    #[inline]
+    pub(crate) fn cancel_turn_end_call(&self, token: Token) -> bool {
+        self.sources.cancel_turn_end_call(token)
+    }
+
+    pub(crate) fn wrap_selector(&self, wrap: impl FnOnce(Box<dyn Selector>) -> Box<dyn Selector>) {
+        self.sources.wrap_selector(wrap);
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn supports(&self, capability: Capability) -> bool {
+        self.sources.supports(capability)
+    }
+
+    pub(crate) fn has_told_of_shutdown(&self) -> bool {
+        self.sources.has_told_of_shutdown()
+    }
+}
+
+impl LoopShared {
+    /// Has the loop run `work` as an internal task, in its next turn. A loop that has ended drops it.
+    #[track_caller]
+    pub(crate) fn post(&self, posted: Posted, work: impl FnOnce(&Rc<Reactor>) + Send + 'static) {
+        let task = Task::new(|| Reactor::with("an internal task", work));
+        drop(self.inbox.post(posted, task));
+    }
+
+    /// Like [`post`](Self::post), but on the loop's own thread it runs `work` at once.
     #[inline]
     #[track_caller]
-    pub(crate) fn visit(&self, news: Posted, chore: impl FnOnce(&Rc<Reactor>) + Send + 'static) {
+    pub(crate) fn visit(&self, posted: Posted, work: impl FnOnce(&Rc<Reactor>) + Send + 'static) {
         if self.inbox.is_served_here() {
-            Reactor::try_with(chore);
+            Reactor::try_with(work);
         } else {
-            self.post(news, chore);
+            self.post(posted, work);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The turns of a loop, and its end.
 //!
-//! A turn: ask the strategy, select, dispatch events, fire timers, run tasks, settle the sources
-//! that have something to send.
+//! A turn: ask the strategy, select, dispatch events, fire timers, run tasks, and call the drivers
+//! that have put something off, such as a send.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
@@ -12,8 +12,8 @@ use std::{io, thread};
 use loopgroup_core::policy::{Select, Turn};
 use loopgroup_core::{BufferPool, SelectStrategy, Selector};
 
-use super::lanes::Lanes;
 use super::reactor::Reactor;
+use super::run_queues::RunQueues;
 use super::shared::LoopShared;
 use crate::shutdown::{ShutdownReport, Verdict};
 use crate::telemetry::activity::panic_message;
@@ -32,7 +32,7 @@ pub(crate) enum Progress {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum Phase {
     Serving,
     /// The group is to be asked again at this time.
     Draining(Time),
@@ -42,8 +42,8 @@ enum Stage {
 pub(crate) struct Runner {
     reactor: Rc<Reactor>,
     strategy: Box<dyn SelectStrategy>,
-    lanes: Lanes,
-    stage: Stage,
+    queues: RunQueues,
+    phase: Phase,
     /// The last turn ran out of budget before the selector ran out of events.
     has_events: bool,
     was_idle: bool,
@@ -64,8 +64,8 @@ impl Runner {
         Self {
             reactor: Rc::new(Reactor::new(shared, selector, pool)),
             strategy,
-            lanes: Lanes::default(),
-            stage: Stage::Serving,
+            queues: RunQueues::default(),
+            phase: Phase::Serving,
             has_events: false,
             was_idle: true,
             has_worked: false,
@@ -86,20 +86,20 @@ impl Runner {
 
     /// Runs a shutdown to its end. If time stands still, it does not wait for any to pass.
     pub(crate) fn run_out(&mut self) {
-        let patience = matches!(self.reactor.clock, Clock::Virtual(_)).then_some(Duration::ZERO);
-        while let Progress::Handled(_) = self.step(patience) {
-            if patience.is_some() && self.was_idle {
+        let max_wait = matches!(self.reactor.clock, Clock::Virtual(_)).then_some(Duration::ZERO);
+        while let Progress::Handled(_) = self.step(max_wait) {
+            if max_wait.is_some() && self.was_idle {
                 self.end(Ok(Time::NEVER));
             }
         }
     }
 
-    /// Takes one turn, in which it waits no longer than `patience`. The reactor must be entered.
-    pub(crate) fn step(&mut self, patience: Option<Duration>) -> Progress {
-        if self.stage == Stage::Ended {
+    /// Takes one turn, in which it waits no longer than `max_wait`. The reactor must be entered.
+    pub(crate) fn step(&mut self, max_wait: Option<Duration>) -> Progress {
+        if self.phase == Phase::Ended {
             return Progress::Ended;
         }
-        let turn = || Ok::<_, io::Error>((self.turn(patience)?, self.follow_shutdown()));
+        let turn = || Ok::<_, io::Error>((self.turn(max_wait)?, self.follow_shutdown()));
         let ending = match panic::catch_unwind(AssertUnwindSafe(turn)) {
             Ok(Ok((count, None))) => return Progress::Handled(count),
             Ok(Ok((_, Some(deadline)))) => Ok(deadline),
@@ -114,27 +114,27 @@ impl Runner {
     }
 
     #[inline]
-    fn turn(&mut self, patience: Option<Duration>) -> io::Result<usize> {
-        let has_slept = self.select(patience)?;
+    fn turn(&mut self, max_wait: Option<Duration>) -> io::Result<usize> {
+        let has_slept = self.select(max_wait)?;
         let reactor = &*self.reactor;
         reactor.stats().busy.start();
-        let had_news = reactor.shared.inbox.gate().news().is_some();
+        let had_posts = reactor.shared.inbox.gate().posted().is_some();
         let mut count;
         (count, self.has_events) = reactor.dispatch_events();
         if reactor.next_deadline() != Time::NEVER {
             count += reactor.fire_timers(reactor.now());
         }
-        count += self.lanes.run(reactor);
-        self.was_idle = count + reactor.settle_listed() == 0;
+        count += self.queues.run(reactor);
+        self.was_idle = count + reactor.sources.make_turn_end_calls() == 0;
         self.has_worked |= !self.was_idle;
         reactor.stats().turns.add(1);
         reactor
             .stats()
             .timers
             .set(reactor.timers.borrow().len() as u64);
-        if had_news || !self.was_idle {
+        if had_posts || !self.was_idle {
             self.futile_waits = 0;
-        } else if has_slept && patience.is_none() {
+        } else if has_slept && max_wait.is_none() {
             self.note_futile_wait();
         }
         Ok(count)
@@ -142,10 +142,11 @@ impl Runner {
 
     /// Returns whether it let the selector sleep.
     #[inline]
-    fn select(&mut self, patience: Option<Duration>) -> io::Result<bool> {
+    fn select(&mut self, max_wait: Option<Duration>) -> io::Result<bool> {
         let reactor = &*self.reactor;
-        let is_busy =
-            self.has_events || reactor.sources.any_listed() || self.lanes.has_work(reactor);
+        let is_busy = self.has_events
+            || reactor.sources.has_turn_end_calls()
+            || self.queues.has_work(reactor);
         let timeout = if is_busy {
             Some(Duration::ZERO)
         } else {
@@ -166,10 +167,10 @@ impl Runner {
         }
         self.skips = 0;
         if choice == Select::Block && !has_work {
-            self.lanes.trim(reactor);
-            let timeout = [timeout, patience].into_iter().flatten().min();
+            self.queues.trim(reactor);
+            let timeout = [timeout, max_wait].into_iter().flatten().min();
             let gate = reactor.shared.inbox.gate();
-            if let Some(result) = gate.sleep_unless_news(|| reactor.sources.select(timeout)) {
+            if let Some(result) = gate.sleep_unless_posted(|| reactor.sources.select(timeout)) {
                 reactor.stats().wake_ups.add(1);
                 return result.map(|()| true);
             }
@@ -179,8 +180,8 @@ impl Runner {
 
     #[inline]
     pub(crate) fn next_deadline(&self) -> Time {
-        match self.stage {
-            Stage::Draining(check) => check.min(self.reactor.next_deadline()),
+        match self.phase {
+            Phase::Draining(check) => check.min(self.reactor.next_deadline()),
             _ => self.reactor.next_deadline(),
         }
     }
@@ -222,14 +223,14 @@ impl Runner {
         if !lifecycle.has_begun() {
             return None;
         }
-        // Those who are told now may have work for the next turn.
-        self.was_idle &= self.stage != Stage::Serving;
+        // Drivers that hear of the shutdown now may have work for the next turn.
+        self.was_idle &= self.phase != Phase::Serving;
         if !reactor.shared.inbox.gate().is_closed() {
             reactor.sources.tell_of_shutdown();
         }
-        self.lanes.report_standing(reactor);
+        self.queues.report_occupancy(reactor);
         match lifecycle.verdict(reactor.now()) {
-            Verdict::Continue(check) => self.stage = Stage::Draining(check),
+            Verdict::Continue(check) => self.phase = Phase::Draining(check),
             Verdict::End(deadline) => return Some(deadline),
         }
         None
@@ -238,20 +239,20 @@ impl Runner {
     /// Ends the loop: with a deadline for the queued tasks, or with the cause of its failure.
     #[cold]
     fn end(&mut self, ending: Result<Time, String>) {
-        if std::mem::replace(&mut self.stage, Stage::Ended) == Stage::Ended {
+        if std::mem::replace(&mut self.phase, Phase::Ended) == Phase::Ended {
             return;
         }
-        let (reactor, lanes) = (&*self.reactor, &mut self.lanes);
+        let (reactor, queues) = (&*self.reactor, &mut self.queues);
         let index = reactor.shared.index;
         let mut report = ShutdownReport::default();
-        lanes.close(reactor);
+        queues.close(reactor);
         let last_work = panic::catch_unwind(AssertUnwindSafe(|| {
-            lanes.run_last_chores(reactor);
+            queues.run_last_internal_tasks(reactor);
             if let Ok(deadline) = ending {
-                lanes.run_last_tasks(reactor, || reactor.now() < deadline);
+                queues.run_last_tasks(reactor, || reactor.now() < deadline);
             }
         }));
-        report.dropped_tasks = lanes.drop_tasks(reactor);
+        report.dropped_tasks = queues.drop_tasks(reactor);
         report.aborted_connections = reactor.stats().connections.get() as usize;
         let has_cut = report.dropped_tasks + report.aborted_connections > 0;
         match last_work.map_err(panic_message).and(ending) {
@@ -262,7 +263,7 @@ impl Runner {
             }
         }
         release_everything(reactor);
-        lanes.rest(reactor);
+        queues.mark_idle(reactor);
         reactor
             .shared
             .settings

@@ -4,9 +4,8 @@ use std::panic::Location;
 use std::time::Duration;
 
 use super::handle::EventLoop;
-use super::reactor::Reactor;
+use super::reactor::{Alarm, Reactor, TimerJob};
 use super::rejected::Rejected;
-use super::timers::{Alarm, TimerJob};
 use crate::promise::{Completer, Promise, PromiseError};
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
@@ -113,7 +112,7 @@ trait Promised<T: Send + 'static>: TimerJob + 'static {
 fn arm<T: Send + 'static>(job: Box<impl Promised<T>>, deadline: Time, reactor: &Reactor) {
     let key: TimerKey = reactor.timers.borrow().next_key();
     let home = reactor.shared.clone();
-    // From another thread this runs as a chore, and so after the timer is set.
+    // From another thread this is posted, and so runs after the timer is set.
     let cancel = move || home.visit(Posted::WAKE_UP, move |reactor| reactor.cancel_timer(key));
     if job.completer().on_cancel(cancel) {
         reactor.set_timer(deadline, Alarm::Job(job));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use loopgroup_core::RejectedExecutionHandler;
 
-use super::balancer::Balancer;
+use super::balancer::{Balanced, Balancer};
 use crate::blocking::BlockingPool;
 use crate::inbox::Inbox;
 use crate::shutdown::Lifecycle;
@@ -26,7 +26,7 @@ pub(crate) struct Settings {
     pub(crate) clock: Clock,
     pub(crate) on_rejected: Box<dyn RejectedExecutionHandler>,
     pub(crate) on_panic: PanicHook,
-    pub(crate) balancer: Option<Balancer>,
+    pub(crate) balancer: Option<Balancer<LoopShared>>,
     pub(crate) blocking: Arc<BlockingPool>,
     pub(crate) lifecycle: Arc<Lifecycle>,
 }
@@ -76,6 +76,20 @@ impl LoopShared {
             return usize::MAX;
         }
         self.arriving.load(Relaxed) + self.stats.connections.get() as usize
+    }
+}
+
+impl Balanced for LoopShared {
+    fn index(&self) -> usize {
+        self.index
+    }
+
+    fn busy_time(&self) -> Duration {
+        self.busy_time()
+    }
+
+    fn has_ended(&self) -> bool {
+        self.inbox.gate().is_closed()
     }
 }
 

@@ -8,9 +8,8 @@ use std::{fmt, io};
 
 use pin_project_lite::pin_project;
 
-use super::reactor::Reactor;
+use super::reactor::{Alarm, Reactor};
 use super::shared::LoopShared;
-use super::timers::Alarm;
 use crate::sync::gate::Posted;
 use crate::time::clock::Time;
 use crate::time::wheel::TimerKey;

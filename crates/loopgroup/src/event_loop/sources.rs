@@ -1,4 +1,4 @@
-//! The sources that are attached to a loop's selector, and the dispatch of their events.
+//! The sources that are attached to a loop's selector, and their drivers.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -8,9 +8,6 @@ use std::time::Duration;
 use loopgroup_core::{Capability, Event, Op, Refused, Selector, Token};
 use slab::Slab;
 
-use super::budget::Budget;
-use super::reactor::Reactor;
-
 /// What a source is for: a connection, a listener, a watched descriptor.
 ///
 /// The loop makes these calls one at a time, never from inside another. A driver contains the
@@ -19,7 +16,7 @@ pub(crate) trait Driver {
     /// After `Detached`, the loop forgets the driver.
     fn on_event(self: Rc<Self>, event: Event) -> Pass;
 
-    /// Does what was put off. It is called at the end of a turn for each [`Reactor::call_at_turn_end`].
+    /// Does what was put off. It is called once for each [`Sources::call_at_turn_end`].
     fn on_turn_end(self: Rc<Self>) {}
 
     /// Sends what it has now, since waiting for the end of the turn would gain nothing.
@@ -48,7 +45,8 @@ pub(super) struct Sources {
     selector: RefCell<Option<Box<dyn Selector>>>,
     drivers: RefCell<Slab<(u32, Rc<dyn Driver>)>>,
     generation: Cell<u32>,
-    listed: RefCell<Vec<Token>>,
+    turn_end_calls: RefCell<Vec<Token>>,
+    /// Swapped with the list above, so that no turn allocates.
     spare_list: Cell<Vec<Token>>,
     has_told_of_shutdown: Cell<bool>,
 }
@@ -59,7 +57,7 @@ impl Sources {
             selector: RefCell::new(Some(selector)),
             drivers: RefCell::default(),
             generation: Cell::new(0),
-            listed: RefCell::default(),
+            turn_end_calls: RefCell::default(),
             spare_list: Cell::default(),
             has_told_of_shutdown: Cell::new(false),
         }
@@ -73,8 +71,8 @@ impl Sources {
     }
 
     #[inline]
-    pub(super) fn any_listed(&self) -> bool {
-        !self.listed.borrow().is_empty()
+    pub(super) fn has_turn_end_calls(&self) -> bool {
+        !self.turn_end_calls.borrow().is_empty()
     }
 
     pub(super) fn select(&self, timeout: Option<Duration>) -> io::Result<()> {
@@ -83,7 +81,7 @@ impl Sources {
     }
 
     #[inline]
-    fn next_event(&self) -> Option<(Token, Event)> {
+    pub(super) fn next_event(&self) -> Option<(Token, Event)> {
         self.selector.borrow_mut().as_mut()?.next_event()
     }
 
@@ -108,16 +106,10 @@ impl Sources {
         let drivers = self.drivers.take().into_iter();
         drivers.map(|(_, (_, driver))| driver).collect()
     }
-}
 
-impl Reactor {
     /// Gives the driver that `make` returns a token. The driver then submits its own `Attach`.
-    pub(crate) fn register<D: Driver + 'static>(&self, make: impl FnOnce(Token) -> D) -> Rc<D> {
-        let Sources {
-            drivers,
-            generation,
-            ..
-        } = &self.sources;
+    pub(super) fn register<D: Driver + 'static>(&self, make: impl FnOnce(Token) -> D) -> Rc<D> {
+        let (drivers, generation) = (&self.drivers, &self.generation);
         generation.set(generation.get().wrapping_add(1));
         let index = drivers.borrow().vacant_key();
         let driver = Rc::new(make(Token::new(index as u32, generation.get())));
@@ -128,106 +120,58 @@ impl Reactor {
     }
 
     /// Whether the loop's selector takes the ops of `capability`, for a source that is a socket.
-    #[allow(dead_code)]
-    pub(crate) fn supports(&self, capability: Capability) -> bool {
-        let selector = self.sources.selector.borrow();
+    pub(super) fn supports(&self, capability: Capability) -> bool {
+        let selector = self.selector.borrow();
         selector.as_ref().is_some_and(|it| it.supports(capability))
     }
 
     /// Puts another selector in front of the loop's, unless the loop has ended.
-    pub(crate) fn wrap_selector(&self, wrap: impl FnOnce(Box<dyn Selector>) -> Box<dyn Selector>) {
-        let selector = &self.sources.selector;
+    pub(super) fn wrap_selector(&self, wrap: impl FnOnce(Box<dyn Selector>) -> Box<dyn Selector>) {
+        let selector = &self.selector;
         selector.replace(selector.take().map(wrap));
     }
 
     /// Whether a driver that is registered now has missed `on_shutdown`.
-    pub(crate) fn has_told_of_shutdown(&self) -> bool {
-        self.sources.has_told_of_shutdown.get()
+    pub(super) fn has_told_of_shutdown(&self) -> bool {
+        self.has_told_of_shutdown.get()
     }
 
     /// Forgets a driver that will get no `Detached`.
-    pub(crate) fn unregister(&self, token: Token) {
-        if let Some(_still_held) = self.sources.driver(token) {
-            let mut drivers = self.sources.drivers.borrow_mut();
+    pub(super) fn unregister(&self, token: Token) {
+        if let Some(_still_held) = self.driver(token) {
+            let mut drivers = self.drivers.borrow_mut();
             drivers.remove(token.index() as usize);
         }
     }
 
     #[inline(always)]
-    pub(crate) fn submit(&self, token: Token, op: Op) -> Result<(), Refused> {
-        match &mut *self.sources.selector.borrow_mut() {
+    pub(super) fn submit(&self, token: Token, op: Op) -> Result<(), Refused> {
+        match &mut *self.selector.borrow_mut() {
             Some(selector) => selector.submit(token, op),
             None => Err(refuse_after_the_end(op)),
         }
     }
 
-    /// Has the driver of `token` settled at the end of this turn, or of the next if that is now.
+    /// Has `on_turn_end` called at the end of this turn, or of the next if this one is ending.
     #[inline]
-    pub(crate) fn call_at_turn_end(&self, token: Token) {
-        self.sources.listed.borrow_mut().push(token);
+    pub(super) fn call_at_turn_end(&self, token: Token) {
+        self.turn_end_calls.borrow_mut().push(token);
     }
 
     /// Takes a [`call_at_turn_end`](Self::call_at_turn_end) back if that is cheap. Returns whether it was.
     #[inline]
-    pub(crate) fn cancel_turn_end_call(&self, token: Token) -> bool {
-        let mut listed = self.sources.listed.borrow_mut();
-        listed.pop_if(|last| *last == token).is_some()
+    pub(super) fn cancel_turn_end_call(&self, token: Token) -> bool {
+        let mut turn_end_calls = self.turn_end_calls.borrow_mut();
+        turn_end_calls.pop_if(|last| *last == token).is_some()
     }
 
-    /// Returns the count of events, and whether the selector may have more.
-    pub(super) fn dispatch_events(&self) -> (usize, bool) {
-        let (mut count, mut open_pass) = (0, None);
-        for stride in Budget::for_events(&self.clock) {
-            for _ in 0..stride {
-                let Some((token, event)) = self.sources.next_event() else {
-                    return (count, false);
-                };
-                count += 1;
-                if let Some((other, ready_before)) = open_pass.take_if(|(open, _)| *open != token) {
-                    self.poll_woken_after(ready_before);
-                    self.flush(other);
-                }
-                let ready_before = open_pass.map_or_else(|| self.futures.ready(), |(_, it)| it);
-                let pass = self.dispatch(token, event, ready_before);
-                open_pass = (pass == Pass::Open).then_some((token, ready_before));
-            }
-        }
-        (count, true)
-    }
-
-    /// `ready_before` counts the futures that were ready when this pass began.
-    #[inline]
-    fn dispatch(&self, token: Token, event: Event, ready_before: usize) -> Pass {
-        let Some(driver) = self.sources.driver(token) else {
-            return Pass::Complete;
-        };
-        if let Event::Detached = event {
-            self.unregister(token);
-        }
-        let pass = driver.on_event(event);
-        // A future answers while the bytes are still in the cache, just as a handler does.
-        if pass == Pass::Complete && self.poll_woken_after(ready_before) {
-            self.flush(token);
-        }
-        pass
-    }
-
-    #[inline]
-    fn flush(&self, token: Token) {
-        if let Some(driver) = self.sources.driver(token) {
-            driver.flush();
-        }
-    }
-
-    pub(super) fn settle_listed(&self) -> usize {
-        let Sources {
-            listed, spare_list, ..
-        } = &self.sources;
-        let mut tokens = listed.replace(spare_list.take());
+    /// Returns the count of calls.
+    pub(super) fn make_turn_end_calls(&self) -> usize {
+        let mut tokens = self.turn_end_calls.replace(self.spare_list.take());
         let count = tokens.len();
-        let drivers = tokens.drain(..).filter_map(|it| self.sources.driver(it));
+        let drivers = tokens.drain(..).filter_map(|it| self.driver(it));
         drivers.for_each(|driver| driver.on_turn_end());
-        spare_list.set(tokens);
+        self.spare_list.set(tokens);
         count
     }
 }

@@ -1,24 +1,10 @@
 //! What a loop does when a deadline passes.
 
-use loopgroup_core::Token;
-
 use super::budget::Budget;
-use super::reactor::Reactor;
-use super::waker::LoopWaker;
+use super::reactor::{Alarm, Reactor};
 use crate::telemetry::activity::Activity;
 use crate::time::clock::Time;
 use crate::time::wheel::TimerKey;
-
-pub(crate) enum Alarm {
-    Wake(LoopWaker),
-    Job(Box<dyn TimerJob>),
-    /// Calls `on_alarm` of a source's driver, with the tag.
-    Source(Token, u32),
-}
-
-pub(crate) trait TimerJob {
-    fn fire(self: Box<Self>, reactor: &Reactor);
-}
 
 impl Reactor {
     #[inline]

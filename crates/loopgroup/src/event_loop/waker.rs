@@ -1,17 +1,9 @@
 //! The engine's own way to wake a future.
 
-use std::task::{Context, Waker};
+use std::task::Context;
 
+use super::future_table::LoopWaker;
 use super::reactor::Reactor;
-
-/// A waker that is kept and used on one loop.
-///
-/// Nearly always the future to wake is the one that this loop was polling. Its index is then all
-/// that is kept, which spares the atomic operations and the cache miss of a `Waker`.
-pub(crate) enum LoopWaker {
-    Own(usize),
-    Foreign(Waker),
-}
 
 impl Reactor {
     #[inline]

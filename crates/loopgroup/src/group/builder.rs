@@ -68,7 +68,7 @@ struct LoopParts {
     clock: Clock,
     blocking_threads: usize,
     is_simulated: bool,
-    balancer: Option<Balancer>,
+    balancer: Option<Balancer<LoopShared>>,
 }
 
 impl EventLoopGroup {

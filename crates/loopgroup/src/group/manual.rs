@@ -13,7 +13,7 @@ use super::handle::GroupHandle;
 use super::owner::EventLoopGroup;
 use super::simulation::Simulation;
 use crate::event_loop::{EventLoop, Progress, Reactor, Runner};
-use crate::inbox::on_a_loop;
+use crate::inbox::must_not_block;
 use crate::promise::PromiseError;
 use crate::time::clock::Time;
 
@@ -130,7 +130,7 @@ impl ManualLoop {
     /// is a simulation. Returns the count of events, timers and tasks handled, or `None` once the
     /// loop has ended. From inside another loop, it does not wait.
     pub fn run_once(&mut self, patience: Duration) -> Option<usize> {
-        let patience = if on_a_loop() {
+        let patience = if must_not_block() {
             Duration::ZERO
         } else {
             patience
@@ -150,7 +150,7 @@ impl ManualLoop {
     /// [`PromiseError::Cancelled`] if the loop ends first, and [`PromiseError::WouldDeadlock`] if
     /// this thread is running a loop already, or a simulation is idle and has no timer left.
     pub fn run_until<F: IntoFuture>(&mut self, future: F) -> Result<F::Output, PromiseError> {
-        if on_a_loop() {
+        if must_not_block() {
             return Err(PromiseError::WouldDeadlock);
         }
         let _entered = self.runner.reactor().enter();

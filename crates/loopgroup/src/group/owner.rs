@@ -58,7 +58,11 @@ impl Deref for EventLoopGroup {
 impl Drop for EventLoopGroup {
     fn drop(&mut self) {
         let terminated = self.shutdown_gracefully();
-        let Some(threads) = self.threads.take().filter(|_| !crate::inbox::on_a_loop()) else {
+        let Some(threads) = self
+            .threads
+            .take()
+            .filter(|_| !crate::inbox::must_not_block())
+        else {
             return;
         };
         if let Some(timeout) = self.timeout_on_a_virtual_clock() {

@@ -52,7 +52,7 @@ impl Simulation {
     /// Takes a turn. If that finds nothing to do, time moves to the next timer, or to `limit` if
     /// that is sooner. Returns `None` if there is nothing to do and nowhere to move.
     pub(super) fn step(&self, runner: &mut Runner, limit: Time) -> Option<Progress> {
-        // Asked first: a job that ends later may have left news that the turn did not see.
+        // Asked first: a job that ends later may have posted work that the turn did not see.
         if !runner.reactor().shared.settings.blocking.is_idle() {
             return Some(runner.step(Some(BLOCKING_POLL)));
         }

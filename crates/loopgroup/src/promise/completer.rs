@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use super::error::PromiseError;
-use super::shared::Shared;
+use super::state::PromiseState;
 
 /// The right to end one [`Promise`](crate::Promise), from any thread. Dropping it ends the promise
 /// as [`PromiseError::Cancelled`]. [`EventLoop::promise`](crate::EventLoop::promise) makes one.
@@ -14,11 +14,11 @@ use super::shared::Shared;
 /// assert_eq!(promise.wait()?, 42);
 /// # std::io::Result::Ok(())
 /// ```
-pub struct Completer<T: Send + 'static>(Option<Arc<Shared<T>>>);
+pub struct Completer<T: Send + 'static>(Option<Arc<PromiseState<T>>>);
 
 impl<T: Send + 'static> Completer<T> {
-    pub(super) fn new(shared: Arc<Shared<T>>) -> Self {
-        Self(Some(shared))
+    pub(super) fn new(state: Arc<PromiseState<T>>) -> Self {
+        Self(Some(state))
     }
 
     /// Ends the promise with `value`. Returns `false` if it was cancelled first.
@@ -36,36 +36,36 @@ impl<T: Send + 'static> Completer<T> {
     /// Makes later cancels fail. Returns `false` if one came first.
     #[doc(alias = "setUncancellable")]
     pub fn begin(&self) -> bool {
-        self.0.as_ref().is_some_and(|shared| shared.cell.begin())
+        self.0.as_ref().is_some_and(|state| state.cell.begin())
     }
 
     /// Whether the promise has been cancelled.
     pub fn is_cancelled(&self) -> bool {
-        self.0.as_ref().is_none_or(|shared| shared.cell.is_done())
+        self.0.as_ref().is_none_or(|state| state.cell.is_done())
     }
 
     pub(crate) fn finish(mut self, result: Result<T, PromiseError>) -> bool {
-        self.0.take().is_some_and(|shared| shared.complete(result))
+        self.0.take().is_some_and(|state| state.complete(result))
     }
 
     /// Has a cancel run `stop`, on the canceller's thread. Returns `false` if one came first.
     pub(crate) fn on_cancel(&self, stop: impl FnOnce() + Send + 'static) -> bool {
-        let shared = self.0.as_ref();
-        shared.is_some_and(|shared| shared.cell.on_cancel(Box::new(stop)))
+        let state = self.0.as_ref();
+        state.is_some_and(|state| state.cell.on_cancel(Box::new(stop)))
     }
 
     /// Whether anybody can still learn how the promise ends.
     pub(crate) fn is_awaited(&self) -> bool {
         let is_observed =
-            |it: &Arc<Shared<T>>| Arc::strong_count(it) > 1 || it.cell.has_listeners();
+            |it: &Arc<PromiseState<T>>| Arc::strong_count(it) > 1 || it.cell.has_listeners();
         !self.is_cancelled() && self.0.as_ref().is_some_and(is_observed)
     }
 }
 
 impl<T: Send + 'static> Drop for Completer<T> {
     fn drop(&mut self) {
-        if let Some(shared) = self.0.take() {
-            shared.complete(Err(PromiseError::Cancelled));
+        if let Some(state) = self.0.take() {
+            state.complete(Err(PromiseError::Cancelled));
         }
     }
 }

@@ -3,7 +3,7 @@
 mod completer;
 mod error;
 mod latch;
-mod shared;
+mod state;
 mod wait;
 
 use std::fmt;
@@ -16,9 +16,9 @@ pub use completer::Completer;
 pub use error::PromiseError;
 pub(crate) use latch::Latch;
 
-use crate::inbox::{Inbox, on_a_loop};
+use crate::inbox::{Inbox, must_not_block};
 use crate::sync::promise_cell::Listener;
-use shared::Shared;
+use state::PromiseState;
 
 /// A result that arrives later. Await it, [`wait`](Self::wait) for it, or give it a callback.
 ///
@@ -34,12 +34,12 @@ use shared::Shared;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[doc(alias("Future", "ChannelFuture", "ScheduledFuture", "JoinHandle"))]
-pub struct Promise<T>(Arc<Shared<T>>);
+pub struct Promise<T>(Arc<PromiseState<T>>);
 
 /// A pending promise, whose listeners run on the loop of `home`, or else on whoever ends it.
 pub(crate) fn pair<T: Send + 'static>(home: Option<Arc<Inbox>>) -> (Completer<T>, Promise<T>) {
-    let shared = Arc::new(Shared::new(home));
-    (Completer::new(shared.clone()), Promise(shared))
+    let state = Arc::new(PromiseState::new(home));
+    (Completer::new(state.clone()), Promise(state))
 }
 
 impl<T: Send + 'static> Promise<T> {
@@ -63,7 +63,7 @@ impl<T: Send + 'static> Promise<T> {
         match self.take(None) {
             Poll::Ready(result) => result,
             Poll::Pending if timeout.is_zero() => Err(PromiseError::TimedOut),
-            Poll::Pending if on_a_loop() => Err(PromiseError::WouldDeadlock),
+            Poll::Pending if must_not_block() => Err(PromiseError::WouldDeadlock),
             Poll::Pending => wait::block(timeout, |waker| self.take(Some(waker)))
                 .unwrap_or(Err(PromiseError::TimedOut)),
         }
@@ -83,8 +83,8 @@ impl<T: Send + 'static> Promise<T> {
 
     /// What cancels the promise after it has been given away.
     pub(crate) fn canceller(&self) -> impl FnOnce() + Send + use<T> {
-        let shared = Arc::downgrade(&self.0);
-        move || shared.upgrade().iter().for_each(|it| _ = it.cancel())
+        let state = Arc::downgrade(&self.0);
+        move || state.upgrade().iter().for_each(|it| _ = it.cancel())
     }
 
     /// Shows the result to `listener`. Listeners run once, in the order added, on the promise's

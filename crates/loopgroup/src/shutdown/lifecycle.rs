@@ -223,7 +223,7 @@ pub struct ShutdownGuard(Arc<Lifecycle>);
 
 impl ShutdownGuard {
     pub(crate) fn new(lifecycle: &Arc<Lifecycle>) -> Self {
-        lifecycle.quiescence.stir();
+        lifecycle.quiescence.mark_busy();
         lifecycle.guards.fetch_add(1, SeqCst);
         Self(lifecycle.clone())
     }
@@ -232,7 +232,7 @@ impl ShutdownGuard {
 impl Drop for ShutdownGuard {
     fn drop(&mut self) {
         self.0.guards.fetch_sub(1, SeqCst);
-        self.0.quiescence.rest(self.0.clock.now());
+        self.0.quiescence.mark_idle(self.0.clock.now());
         if self.0.has_begun() {
             self.0.nudge_all();
         }

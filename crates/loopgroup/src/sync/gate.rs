@@ -2,46 +2,46 @@
 //!
 //! - A submitter is counted in the word while it pushes. Closing waits for that count to reach
 //!   zero, so a drain after the close finds everything that was accepted.
-//! - The loop goes to sleep only by a compare-and-swap on a word with no news, and a submitter
-//!   leaves by one that adds its news. Whichever comes second sees the other.
+//! - The loop goes to sleep only by a compare-and-swap on a word that shows nothing posted, and a
+//!   submitter leaves by one that sets its bit. Whichever comes second sees the other.
 //!
-//! The count is for queues that the engine knows nothing of. Its own lanes have a lock to do that job.
+//! The count is for users' queues. The engine's own have a lock that does that job.
 
 use super::primitives::{AtomicU64, Ordering, yield_now};
 
 const CLOSED: u64 = 1;
 const SLEEPING: u64 = 1 << 1;
-// One bit for each kind of news, so that clearing one kind takes nothing from another.
+// One bit for each kind of work, so that clearing one kind takes nothing from another.
 const TASKS: u64 = 1 << 2;
-const CHORES: u64 = 1 << 3;
-const NUDGES: u64 = 1 << 4;
-const NEWS: u64 = TASKS | CHORES | NUDGES;
+const CONTROLS: u64 = 1 << 3;
+const WAKE_UPS: u64 = 1 << 4;
+const ANY_POSTED: u64 = TASKS | CONTROLS | WAKE_UPS;
 const SUBMITTER: u64 = 1 << 5;
 /// The upper half counts the tasks that were let in, so that metrics cost a submitter nothing.
 const TASK_COUNT: u64 = 1 << 32;
 
-/// What has been submitted since the loop last looked.
+/// The kinds of work that have been submitted since the loop last looked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Posted(u64);
 
 impl Posted {
     /// A user's task.
     pub(crate) const TASK: Self = Self(TASKS);
-    /// Work of the engine's own that a graceful shutdown waits for.
-    pub(crate) const CONTROL: Self = Self(CHORES);
-    /// Work that it does not wait for, such as waking a future.
-    pub(crate) const WAKE_UP: Self = Self(NUDGES);
+    /// An internal task that a graceful shutdown waits for.
+    pub(crate) const CONTROL: Self = Self(CONTROLS);
+    /// An internal task that it does not wait for, such as waking a future.
+    pub(crate) const WAKE_UP: Self = Self(WAKE_UPS);
 
     pub(crate) fn has_tasks(self) -> bool {
         self.0 & TASKS != 0
     }
 
-    pub(crate) fn has_chores(self) -> bool {
-        self.0 & (CHORES | NUDGES) != 0
+    pub(crate) fn has_internal_tasks(self) -> bool {
+        self.0 & (CONTROLS | WAKE_UPS) != 0
     }
 
     pub(crate) fn holds_shutdown(self) -> bool {
-        self.0 & (TASKS | CHORES) != 0
+        self.0 & (TASKS | CONTROLS) != 0
     }
 }
 
@@ -57,12 +57,12 @@ impl Gate {
     #[inline]
     pub(crate) fn submit<T, R>(
         &self,
-        news: Posted,
+        posted: Posted,
         item: T,
         push: impl FnOnce(T) -> R,
         wake: impl Fn(),
     ) -> Result<R, T> {
-        let counts = SUBMITTER + TASK_COUNT * u64::from(news.has_tasks());
+        let counts = SUBMITTER + TASK_COUNT * u64::from(posted.has_tasks());
         // A refused submitter is never counted, so a stream of them cannot hold up `await_idle`.
         let enter = |word: u64| (word & CLOSED == 0).then_some(word.wrapping_add(counts));
         if self.update(Ordering::Relaxed, enter).is_err() {
@@ -71,18 +71,18 @@ impl Gate {
         // A guard, because a user's queue may panic.
         let _leave = Leave {
             gate: self,
-            news,
+            posted,
             wake,
         };
         Ok(push(item))
     }
 
-    /// Adds `news`, under the lock of a lane, which does the ordering. Returns whether the caller
-    /// must wake the loop.
+    /// Sets the bit of `posted`, under the lock of a `SwapQueue`, which orders memory. Returns
+    /// whether the caller must wake the loop.
     #[inline]
-    pub(crate) fn announce(&self, news: Posted) -> bool {
-        self.0.load(Ordering::Relaxed) & news.0 == 0
-            && sleeps_unwoken(self.0.fetch_or(news.0, Ordering::Relaxed))
+    pub(crate) fn announce(&self, posted: Posted) -> bool {
+        self.0.load(Ordering::Relaxed) & posted.0 == 0
+            && sleeps_unwoken(self.0.fetch_or(posted.0, Ordering::Relaxed))
     }
 
     /// How many tasks have been let in. It wraps around.
@@ -90,25 +90,25 @@ impl Gate {
         (self.0.load(Ordering::Relaxed) / TASK_COUNT) as u32
     }
 
-    /// The news, which stays until it is [cleared](Self::clear).
+    /// What has been posted, which stays until it is [cleared](Self::clear).
     #[inline]
-    pub(crate) fn news(&self) -> Option<Posted> {
-        let news = self.0.load(Ordering::Relaxed) & NEWS;
-        (news != 0).then_some(Posted(news))
+    pub(crate) fn posted(&self) -> Option<Posted> {
+        let posted = self.0.load(Ordering::Relaxed) & ANY_POSTED;
+        (posted != 0).then_some(Posted(posted))
     }
 
-    /// The loop calls this before it looks into the lanes that `news` names.
+    /// The loop calls this before it looks into the queues that `posted` names.
     #[inline]
-    pub(crate) fn clear(&self, news: Posted) {
-        // Acquire pairs with `Leave`: the pushes behind this news are visible.
-        self.0.fetch_and(!news.0, Ordering::Acquire);
+    pub(crate) fn clear(&self, posted: Posted) {
+        // Acquire pairs with `Leave`: the pushes behind these bits are visible.
+        self.0.fetch_and(!posted.0, Ordering::Acquire);
     }
 
-    /// Runs `sleep` unless there is news. A submitter that comes meanwhile calls its `wake`.
+    /// Runs `sleep` unless something is posted. A submitter that comes meanwhile calls its `wake`.
     #[inline]
-    pub(crate) fn sleep_unless_news<R>(&self, sleep: impl FnOnce() -> R) -> Option<R> {
-        let lie_down = |word| (word & NEWS == 0).then_some(word | SLEEPING);
-        self.update(Ordering::Relaxed, lie_down).ok()?;
+    pub(crate) fn sleep_unless_posted<R>(&self, sleep: impl FnOnce() -> R) -> Option<R> {
+        let fall_asleep = |word| (word & ANY_POSTED == 0).then_some(word | SLEEPING);
+        self.update(Ordering::Relaxed, fall_asleep).ok()?;
         let result = sleep();
         self.0.fetch_and(!SLEEPING, Ordering::Relaxed);
         Some(result)
@@ -144,19 +144,19 @@ impl Gate {
 
 #[inline]
 fn sleeps_unwoken(word: u64) -> bool {
-    word & (SLEEPING | NEWS) == SLEEPING
+    word & (SLEEPING | ANY_POSTED) == SLEEPING
 }
 
 struct Leave<'a, W: Fn()> {
     gate: &'a Gate,
-    news: Posted,
+    posted: Posted,
     wake: W,
 }
 
 impl<W: Fn()> Drop for Leave<'_, W> {
     #[inline]
     fn drop(&mut self) {
-        let leave = |word| Some((word - SUBMITTER) | self.news.0);
+        let leave = |word| Some((word - SUBMITTER) | self.posted.0);
         let (Ok(before) | Err(before)) = self.gate.update(Ordering::Release, leave);
         if sleeps_unwoken(before) {
             (self.wake)();

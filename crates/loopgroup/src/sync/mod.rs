@@ -4,8 +4,8 @@
 //! compile the same text against loom's primitives.
 
 pub(crate) mod gate;
-pub(crate) mod lane;
 pub(crate) mod mailbox;
 pub(crate) mod primitives;
 pub(crate) mod promise_cell;
 pub(crate) mod quiescence;
+pub(crate) mod swap_queue;

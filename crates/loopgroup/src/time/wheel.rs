@@ -1,9 +1,9 @@
 //! A loop's timers: a hierarchical wheel over nanoseconds, with exact order.
 //!
 //! A deadline is written in base 64. Its level is the highest digit in which it differs from the
-//! cursor, and its slot is that digit. So the first occupied slot of the lowest occupied level
+//! cursor, and its bucket is that digit. So the first occupied bucket of the lowest occupied level
 //! holds the earliest timer, and setting or cancelling one takes constant time. Equal deadlines
-//! share a slot, which keeps them in order of arrival.
+//! share a bucket, which keeps them in order of arrival.
 
 use std::num::NonZeroU32;
 
@@ -12,7 +12,7 @@ use slab::Slab;
 use crate::time::clock::Time;
 
 const DIGIT_BITS: u32 = 6;
-const SLOTS: usize = 1 << DIGIT_BITS;
+const BUCKETS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
 const NIL: u32 = u32::MAX;
 
@@ -25,8 +25,8 @@ pub(crate) struct TimerKey {
 
 pub(crate) struct Wheel<T> {
     entries: Slab<Entry<T>>,
-    slots: Box<[[Slot; SLOTS]; LEVELS]>,
-    /// A bit for each slot that is not empty.
+    buckets: Box<[[Bucket; BUCKETS]; LEVELS]>,
+    /// A bit for each bucket that is not empty.
     occupied: [u64; LEVELS],
     /// No deadline in the wheel is earlier.
     cursor: u64,
@@ -42,14 +42,14 @@ struct Entry<T> {
 }
 
 #[derive(Clone, Copy)]
-struct Slot {
+struct Bucket {
     first: u32,
     last: u32,
     /// A lower bound, since a cancel does not raise it.
     earliest: u64,
 }
 
-const EMPTY: Slot = Slot {
+const EMPTY: Bucket = Bucket {
     first: NIL,
     last: NIL,
     earliest: u64::MAX,
@@ -59,7 +59,7 @@ impl<T> Wheel<T> {
     pub(crate) fn new() -> Self {
         Self {
             entries: Slab::new(),
-            slots: Box::new([[EMPTY; SLOTS]; LEVELS]),
+            buckets: Box::new([[EMPTY; BUCKETS]; LEVELS]),
             occupied: [0; LEVELS],
             cursor: 0,
             last_serial: NonZeroU32::MIN,
@@ -110,27 +110,27 @@ impl<T> Wheel<T> {
     /// No timer is due before this. One may be due later, if the earliest was cancelled.
     #[inline]
     pub(crate) fn next_deadline(&self) -> Time {
-        let first = self.first_slot();
+        let first = self.first_bucket();
         first.map_or(Time::NEVER, |(level, digit)| {
-            Time(self.slots[level][digit].earliest)
+            Time(self.buckets[level][digit].earliest)
         })
     }
 
     /// Takes out the earliest timer, if it is due at `now`.
     pub(crate) fn pop_due(&mut self, now: Time) -> Option<T> {
         loop {
-            let (level, digit) = self.first_slot()?;
-            let slot = self.slots[level][digit];
-            if slot.earliest > now.0 {
+            let (level, digit) = self.first_bucket()?;
+            let bucket = self.buckets[level][digit];
+            if bucket.earliest > now.0 {
                 return None;
             }
             if level == 0 {
-                return Some(self.unlink(slot.first));
+                return Some(self.unlink(bucket.first));
             }
-            // Moving the cursor into the slot spreads its timers over the lower levels.
-            self.cursor = slot.earliest;
+            // Moving the cursor into the bucket spreads its timers over the lower levels.
+            self.cursor = bucket.earliest;
             self.clear(level, digit);
-            let mut index = slot.first;
+            let mut index = bucket.first;
             while index != NIL {
                 let next = self.entries[index as usize].next;
                 self.link(index);
@@ -141,13 +141,13 @@ impl<T> Wheel<T> {
 
     /// Takes out every timer.
     pub(crate) fn take_all(&mut self) -> Vec<T> {
-        *self.slots = [[EMPTY; SLOTS]; LEVELS];
+        *self.buckets = [[EMPTY; BUCKETS]; LEVELS];
         self.occupied = [0; LEVELS];
         self.entries.drain().map(|entry| entry.value).collect()
     }
 
     #[inline]
-    fn first_slot(&self) -> Option<(usize, usize)> {
+    fn first_bucket(&self) -> Option<(usize, usize)> {
         if self.entries.is_empty() {
             return None;
         }
@@ -158,7 +158,7 @@ impl<T> Wheel<T> {
     #[inline]
     fn place_of(&self, deadline: u64) -> (usize, usize) {
         let level = ((deadline ^ self.cursor) | 1).ilog2() / DIGIT_BITS;
-        let digit = (deadline >> (level * DIGIT_BITS)) as usize % SLOTS;
+        let digit = (deadline >> (level * DIGIT_BITS)) as usize % BUCKETS;
         (level as usize, digit)
     }
 
@@ -167,11 +167,11 @@ impl<T> Wheel<T> {
         let deadline = self.entries[index as usize].deadline;
         let (level, digit) = self.place_of(deadline);
         self.occupied[level] |= 1 << digit;
-        let slot = &mut self.slots[level][digit];
-        slot.earliest = slot.earliest.min(deadline);
-        let previous = std::mem::replace(&mut slot.last, index);
+        let bucket = &mut self.buckets[level][digit];
+        bucket.earliest = bucket.earliest.min(deadline);
+        let previous = std::mem::replace(&mut bucket.last, index);
         match previous {
-            NIL => slot.first = index,
+            NIL => bucket.first = index,
             _ => self.entries[previous as usize].next = index,
         }
         let entry = &mut self.entries[index as usize];
@@ -182,16 +182,16 @@ impl<T> Wheel<T> {
     fn unlink(&mut self, index: u32) -> T {
         let entry = self.entries.remove(index as usize);
         let (level, digit) = self.place_of(entry.deadline);
-        let slot = &mut self.slots[level][digit];
+        let bucket = &mut self.buckets[level][digit];
         match entry.previous {
-            NIL => slot.first = entry.next,
+            NIL => bucket.first = entry.next,
             previous => self.entries[previous as usize].next = entry.next,
         }
         match entry.next {
-            NIL => slot.last = entry.previous,
+            NIL => bucket.last = entry.previous,
             next => self.entries[next as usize].previous = entry.previous,
         }
-        if slot.first == NIL {
+        if bucket.first == NIL {
             self.clear(level, digit);
         }
         entry.value
@@ -199,7 +199,7 @@ impl<T> Wheel<T> {
 
     #[inline]
     fn clear(&mut self, level: usize, digit: usize) {
-        self.slots[level][digit] = EMPTY;
+        self.buckets[level][digit] = EMPTY;
         self.occupied[level] &= !(1 << digit);
     }
 }

@@ -5,10 +5,10 @@
 //! the ordering is needed and that the model can see it.
 
 mod bell;
-mod lane;
 mod promise;
 mod quiescence;
 mod submit_and_shutdown;
 mod submit_and_sleep;
+mod swap_queue;
 mod sync;
 mod write_and_close;

@@ -13,7 +13,7 @@ use crate::sync::quiescence::Quiescence;
 enum Steps {
     AsShipped,
     RestThenSubmit,
-    ClearThenStir,
+    ClearThenMarkBusy,
 }
 
 /// A busy loop, the sender, and a resting one, the receiver.
@@ -21,7 +21,7 @@ struct Group {
     quiescence: Quiescence<()>,
     receiver: Gate,
     has_run_task: AtomicBool,
-    has_run_chore: AtomicBool,
+    has_run_internal_task: AtomicBool,
 }
 
 impl Group {
@@ -29,43 +29,45 @@ impl Group {
     fn is_quiet(&self) -> bool {
         let gates = std::iter::once(&self.receiver);
         let is_quiet = self.quiescence.quiet_since(gates).is_some();
-        let is_done = || self.has_run_task.load(Relaxed) && self.has_run_chore.load(Relaxed);
+        let is_done =
+            || self.has_run_task.load(Relaxed) && self.has_run_internal_task.load(Relaxed);
         assert!(!is_quiet || is_done(), "the group ended with work to do");
         is_quiet
     }
 
     fn send(&self, steps: Steps) -> bool {
         let submit = || {
-            for news in [Posted::TASK, Posted::CONTROL] {
-                self.receiver.submit(news, (), drop, || {}).unwrap();
+            for posted in [Posted::TASK, Posted::CONTROL] {
+                self.receiver.submit(posted, (), drop, || {}).unwrap();
             }
         };
         if steps == Steps::RestThenSubmit {
-            self.quiescence.rest(());
+            self.quiescence.mark_idle(());
             submit();
         } else {
             submit();
-            self.quiescence.rest(());
+            self.quiescence.mark_idle(());
         }
         self.is_quiet()
     }
 
-    /// A turn whose budget allows one look at the news.
+    /// A turn whose budget allows one look at the gate.
     fn receive(&self, steps: Steps) -> bool {
-        let Some(news) = self.receiver.news() else {
+        let Some(posted) = self.receiver.posted() else {
             return false;
         };
-        let is_held = news.holds_shutdown();
-        if steps == Steps::ClearThenStir {
-            self.receiver.clear(news);
-            is_held.then(|| self.quiescence.stir());
+        let is_held = posted.holds_shutdown();
+        if steps == Steps::ClearThenMarkBusy {
+            self.receiver.clear(posted);
+            is_held.then(|| self.quiescence.mark_busy());
         } else {
-            is_held.then(|| self.quiescence.stir());
-            self.receiver.clear(news);
+            is_held.then(|| self.quiescence.mark_busy());
+            self.receiver.clear(posted);
         }
-        self.has_run_task.fetch_or(news.has_tasks(), Relaxed);
-        self.has_run_chore.fetch_or(news.has_chores(), Relaxed);
-        is_held.then(|| self.quiescence.rest(()));
+        self.has_run_task.fetch_or(posted.has_tasks(), Relaxed);
+        self.has_run_internal_task
+            .fetch_or(posted.has_internal_tasks(), Relaxed);
+        is_held.then(|| self.quiescence.mark_idle(()));
         self.is_quiet()
     }
 }
@@ -75,7 +77,7 @@ fn model(steps: Steps) {
         quiescence: Quiescence::new(1, ()),
         receiver: Gate::new(),
         has_run_task: AtomicBool::new(false),
-        has_run_chore: AtomicBool::new(false),
+        has_run_internal_task: AtomicBool::new(false),
     });
     let for_sender = group.clone();
     let sender = thread::spawn(move || for_sender.send(steps));
@@ -96,6 +98,6 @@ fn fails_if_a_sender_rests_before_it_has_submitted() {
 
 #[test]
 #[should_panic = "the group ended with work to do"]
-fn fails_if_a_receiver_clears_its_news_before_it_counts_as_busy() {
-    check(|| model(Steps::ClearThenStir));
+fn fails_if_a_receiver_clears_its_gate_before_it_counts_as_busy() {
+    check(|| model(Steps::ClearThenMarkBusy));
 }

@@ -37,9 +37,11 @@ fn model(submitters: usize, tasks_each: usize) {
     }
     let mut run = 0;
     while run < submitters * tasks_each {
-        event_loop.gate.sleep_unless_news(|| event_loop.bell.wait());
-        if let Some(news) = event_loop.gate.news() {
-            event_loop.gate.clear(news);
+        event_loop
+            .gate
+            .sleep_unless_posted(|| event_loop.bell.wait());
+        if let Some(posted) = event_loop.gate.posted() {
+            event_loop.gate.clear(posted);
             run = event_loop.queued.load(Relaxed);
         }
     }
@@ -70,6 +72,6 @@ fn fails_without_release() {
 
 #[test]
 #[should_panic = "deadlock"]
-fn fails_if_the_loop_looks_for_news_and_lies_down_in_two_steps() {
+fn fails_if_the_loop_looks_for_work_and_falls_asleep_in_two_steps() {
     Atomics::TestThenChange.check(|| model(1, 1));
 }

@@ -11,7 +11,7 @@ use crate::sync::primitives::check;
 /// Its one request is to close.
 struct Channel {
     mailbox: Mailbox<(), ()>,
-    /// Stands for the loop's chores, whose gate releases and acquires.
+    /// Stands for the loop's internal tasks, whose gate releases and acquires.
     notices: AtomicUsize,
 }
 

@@ -4,8 +4,6 @@
 
 #[path = "../../../../../crates/loopgroup/src/sync/gate.rs"]
 pub(crate) mod gate;
-#[path = "../../../../../crates/loopgroup/src/sync/lane.rs"]
-pub(crate) mod lane;
 #[path = "../../../../../crates/loopgroup/src/sync/mailbox.rs"]
 pub(crate) mod mailbox;
 pub(crate) mod primitives;
@@ -13,3 +11,5 @@ pub(crate) mod primitives;
 pub(crate) mod promise_cell;
 #[path = "../../../../../crates/loopgroup/src/sync/quiescence.rs"]
 pub(crate) mod quiescence;
+#[path = "../../../../../crates/loopgroup/src/sync/swap_queue.rs"]
+pub(crate) mod swap_queue;

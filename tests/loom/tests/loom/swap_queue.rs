@@ -1,4 +1,4 @@
-//! The engine's own lanes: a loop neither sleeps on an item that was accepted, nor ends without it.
+//! The engine's own queues: a loop neither sleeps on an item that was accepted, nor ends without it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,8 +7,8 @@ use loom::thread;
 
 use crate::bell::Bell;
 use crate::sync::gate::{Gate, Posted};
-use crate::sync::lane::Lane;
 use crate::sync::primitives::check;
+use crate::sync::swap_queue::SwapQueue;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Steps {
@@ -19,7 +19,7 @@ enum Steps {
 
 struct Loop {
     gate: Gate,
-    lane: Lane<()>,
+    queue: SwapQueue<()>,
     bell: Bell,
 }
 
@@ -27,13 +27,13 @@ impl Loop {
     fn new() -> Arc<Self> {
         Arc::new(Self {
             gate: Gate::new(),
-            lane: Lane::new(),
+            queue: SwapQueue::new(),
             bell: Bell::default(),
         })
     }
 
     fn submit(&self) -> bool {
-        let Some(mut entry) = self.lane.enter(&self.gate) else {
+        let Some(mut entry) = self.queue.enter(&self.gate) else {
             return false;
         };
         entry.items().push_back(());
@@ -49,16 +49,18 @@ fn against_sleep(submitters: usize, items_each: usize, steps: Steps) {
         let event_loop = event_loop.clone();
         thread::spawn(move || (0..items_each).for_each(|_| assert!(event_loop.submit())));
     }
-    let (Loop { gate, lane, bell }, mut taken) = (&*event_loop, VecDeque::new());
+    let (Loop { gate, queue, bell }, mut taken) = (&*event_loop, VecDeque::new());
     while taken.len() < submitters * items_each {
-        gate.sleep_unless_news(|| bell.wait());
-        let Some(news) = gate.news() else { continue };
+        gate.sleep_unless_posted(|| bell.wait());
+        let Some(posted) = gate.posted() else {
+            continue;
+        };
         if steps == Steps::TakeThenClear {
-            lane.take(&mut taken);
-            gate.clear(news);
+            queue.take(&mut taken);
+            gate.clear(posted);
         } else {
-            gate.clear(news);
-            lane.take(&mut taken);
+            gate.clear(posted);
+            queue.take(&mut taken);
         }
     }
 }
@@ -71,11 +73,11 @@ fn against_shutdown(steps: Steps) {
     });
     let mut taken = VecDeque::new();
     if steps == Steps::TakeThenClose {
-        event_loop.lane.take(&mut taken);
+        event_loop.queue.take(&mut taken);
         event_loop.gate.close();
     } else {
         event_loop.gate.close();
-        event_loop.lane.take(&mut taken);
+        event_loop.queue.take(&mut taken);
     }
     let accepted: usize = submitters.map(|it| it.join().unwrap()).iter().sum();
     assert_eq!(taken.len(), accepted, "a task was lost");
@@ -89,7 +91,7 @@ fn every_item_wakes_the_loop_or_keeps_it_awake() {
 
 #[test]
 #[should_panic = "deadlock"]
-fn fails_if_the_loop_clears_the_news_after_it_has_taken_the_items() {
+fn fails_if_the_loop_clears_the_gate_after_it_has_taken_the_items() {
     check(|| against_sleep(1, 2, Steps::TakeThenClear));
 }
 

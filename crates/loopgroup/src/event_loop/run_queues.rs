@@ -1,5 +1,5 @@
-//! The step of a turn that runs chores, futures and tasks. Each lane gets a stride in turn, so a
-//! flood in one starves no other.
+//! The step of a turn that runs internal tasks, futures and users' tasks. Each gets a stride in
+//! turn, so a flood in one starves no other.
 
 use std::collections::VecDeque;
 
@@ -14,30 +14,30 @@ const MAX_IDLE_CAPACITY: usize = 1 << 16;
 
 /// Whether the loop counts as busy for a graceful shutdown. See `sync::quiescence`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Standing {
+enum Occupancy {
     #[default]
     Busy,
-    Resting,
+    Idle,
 }
 
 #[derive(Default)]
-pub(super) struct Lanes {
-    chores: VecDeque<Task>,
+pub(super) struct RunQueues {
+    internal_tasks: VecDeque<Task>,
     /// Taken from the queue, and not yet run.
     batch: VecDeque<Task>,
     queue_may_have_more: bool,
-    standing: Standing,
+    occupancy: Occupancy,
 }
 
-impl Lanes {
+impl RunQueues {
     #[inline]
     pub(super) fn has_work(&self, reactor: &Reactor) -> bool {
-        self.has_work_at_hand(reactor) || reactor.shared.inbox.gate().news().is_some()
+        self.has_local_work(reactor) || reactor.shared.inbox.gate().posted().is_some()
     }
 
     #[inline]
-    fn has_work_at_hand(&self, reactor: &Reactor) -> bool {
-        self.has_tasks(reactor) || !self.chores.is_empty() || reactor.futures.ready() > 0
+    fn has_local_work(&self, reactor: &Reactor) -> bool {
+        self.has_tasks(reactor) || !self.internal_tasks.is_empty() || reactor.futures.ready() > 0
     }
 
     #[inline]
@@ -50,11 +50,11 @@ impl Lanes {
         let mut count = 0;
         let mut budget = Budget::for_tasks(&reactor.clock);
         // Once a turn: each look takes the gate's cache line from the submitters.
-        self.take_news(reactor);
-        while self.has_work_at_hand(reactor)
+        self.take_posted(reactor);
+        while self.has_local_work(reactor)
             && let Some(stride) = budget.next()
         {
-            count += run_up_to(stride, reactor, || self.chores.pop_front());
+            count += run_up_to(stride, reactor, || self.internal_tasks.pop_front());
             count += reactor.poll_ready(stride);
             count += self.run_tasks(stride, reactor);
         }
@@ -63,7 +63,7 @@ impl Lanes {
 
     fn run_tasks(&mut self, most: usize, reactor: &Reactor) -> usize {
         if !reactor.tasks.borrow().is_empty() {
-            self.stir(reactor);
+            self.mark_busy(reactor);
         }
         // Counted one by one, since any of them may get stuck.
         let tasks_run = &reactor.stats().tasks_run;
@@ -74,18 +74,18 @@ impl Lanes {
     }
 
     #[inline]
-    fn take_news(&mut self, reactor: &Reactor) {
+    fn take_posted(&mut self, reactor: &Reactor) {
         let inbox = &reactor.shared.inbox;
-        let Some(news) = inbox.gate().news() else {
+        let Some(posted) = inbox.gate().posted() else {
             return;
         };
-        if news.holds_shutdown() {
-            self.stir(reactor);
+        if posted.holds_shutdown() {
+            self.mark_busy(reactor);
         }
-        inbox.gate().clear(news);
-        self.queue_may_have_more |= news.has_tasks();
-        if news.has_chores() {
-            inbox.take_chores(&mut self.chores);
+        inbox.gate().clear(posted);
+        self.queue_may_have_more |= posted.has_tasks();
+        if posted.has_internal_tasks() {
+            inbox.take_internal_tasks(&mut self.internal_tasks);
         }
     }
 
@@ -98,40 +98,41 @@ impl Lanes {
     }
 
     #[inline]
-    fn stir(&mut self, reactor: &Reactor) {
-        if self.standing == Standing::Resting {
-            self.standing = Standing::Busy;
-            reactor.shared.settings.lifecycle.quiescence.stir();
+    fn mark_busy(&mut self, reactor: &Reactor) {
+        if self.occupancy == Occupancy::Idle {
+            self.occupancy = Occupancy::Busy;
+            reactor.shared.settings.lifecycle.quiescence.mark_busy();
         }
     }
 
     /// Tells the group whether this loop still holds up its shutdown.
-    pub(super) fn report_standing(&mut self, reactor: &Reactor) {
+    pub(super) fn report_occupancy(&mut self, reactor: &Reactor) {
         let has_connections = reactor.stats().connections.get() > 0;
-        let has_chores = self.standing == Standing::Busy && !self.chores.is_empty();
-        if has_connections || has_chores || self.has_tasks(reactor) {
-            self.stir(reactor);
+        let has_internal_tasks =
+            self.occupancy == Occupancy::Busy && !self.internal_tasks.is_empty();
+        if has_connections || has_internal_tasks || self.has_tasks(reactor) {
+            self.mark_busy(reactor);
         } else {
-            self.rest(reactor);
+            self.mark_idle(reactor);
         }
     }
 
-    pub(super) fn rest(&mut self, reactor: &Reactor) {
-        if self.standing == Standing::Busy {
-            self.standing = Standing::Resting;
+    pub(super) fn mark_idle(&mut self, reactor: &Reactor) {
+        if self.occupancy == Occupancy::Busy {
+            self.occupancy = Occupancy::Idle;
             reactor
                 .shared
                 .settings
                 .lifecycle
                 .quiescence
-                .rest(reactor.now());
+                .mark_idle(reactor.now());
         }
     }
 
     /// Gives back the memory of a burst.
     pub(super) fn trim(&mut self, reactor: &Reactor) {
         for list in [
-            &mut self.chores,
+            &mut self.internal_tasks,
             &mut self.batch,
             &mut reactor.tasks.borrow_mut(),
         ] {
@@ -146,13 +147,13 @@ impl Lanes {
         let inbox = &reactor.shared.inbox;
         inbox.gate().close();
         inbox.gate().await_idle();
-        inbox.take_chores(&mut self.chores);
+        inbox.take_internal_tasks(&mut self.internal_tasks);
         self.queue_may_have_more = true;
     }
 
-    /// Chores run even after the timeout or a failure: they end promises and close sockets.
-    pub(super) fn run_last_chores(&mut self, reactor: &Reactor) {
-        run_up_to(usize::MAX, reactor, || self.chores.pop_front());
+    /// Internal tasks run even after the timeout or a failure: they end promises and close sockets.
+    pub(super) fn run_last_internal_tasks(&mut self, reactor: &Reactor) {
+        run_up_to(usize::MAX, reactor, || self.internal_tasks.pop_front());
     }
 
     /// Runs tasks for as long as `in_time`.

@@ -13,12 +13,12 @@ use crate::inbox::Inbox;
 use crate::sync::gate::Posted;
 use crate::sync::promise_cell::{Listener, PromiseCell, Then};
 
-pub(super) struct Shared<T> {
+pub(super) struct PromiseState<T> {
     pub(super) cell: PromiseCell<Result<T, PromiseError>>,
     home: Option<Arc<Inbox>>,
 }
 
-impl<T: Send + 'static> Shared<T> {
+impl<T: Send + 'static> PromiseState<T> {
     pub(super) fn new(home: Option<Arc<Inbox>>) -> Self {
         let cell = PromiseCell::new();
         Self { cell, home }
@@ -50,8 +50,8 @@ impl<T: Send + 'static> Shared<T> {
         match then {
             Then::Wake(waiters) => waiters.into_iter().for_each(Waker::wake),
             Then::Notify => {
-                let shared = self.clone();
-                let notify = Task::new(move || shared.notify());
+                let state = self.clone();
+                let notify = Task::new(move || state.notify());
                 match &self.home {
                     Some(home) => home.post(Posted::CONTROL, notify).unwrap_or_else(run_here),
                     None => run_here(notify),

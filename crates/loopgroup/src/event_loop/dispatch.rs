@@ -1,0 +1,54 @@
+//! The step of a turn that gives the selector's events to their drivers.
+
+use loopgroup_core::{Event, Token};
+
+use super::budget::Budget;
+use super::reactor::Reactor;
+use super::sources::Pass;
+
+impl Reactor {
+    /// Returns the count of events, and whether the selector may have more.
+    pub(super) fn dispatch_events(&self) -> (usize, bool) {
+        let (mut count, mut open_pass) = (0, None);
+        for stride in Budget::for_events(&self.clock) {
+            for _ in 0..stride {
+                let Some((token, event)) = self.sources.next_event() else {
+                    return (count, false);
+                };
+                count += 1;
+                if let Some((other, ready_before)) = open_pass.take_if(|(open, _)| *open != token) {
+                    self.poll_woken_after(ready_before);
+                    self.flush(other);
+                }
+                let ready_before = open_pass.map_or_else(|| self.futures.ready(), |(_, it)| it);
+                let pass = self.dispatch(token, event, ready_before);
+                open_pass = (pass == Pass::Open).then_some((token, ready_before));
+            }
+        }
+        (count, true)
+    }
+
+    /// `ready_before` counts the futures that were ready when this pass began.
+    #[inline]
+    fn dispatch(&self, token: Token, event: Event, ready_before: usize) -> Pass {
+        let Some(driver) = self.sources.driver(token) else {
+            return Pass::Complete;
+        };
+        if let Event::Detached = event {
+            self.unregister(token);
+        }
+        let pass = driver.on_event(event);
+        // A future answers while the bytes are still in the cache, just as a handler does.
+        if pass == Pass::Complete && self.poll_woken_after(ready_before) {
+            self.flush(token);
+        }
+        pass
+    }
+
+    #[inline]
+    fn flush(&self, token: Token) {
+        if let Some(driver) = self.sources.driver(token) {
+            driver.flush();
+        }
+    }
+}
