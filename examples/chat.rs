@@ -76,6 +76,7 @@ fn main() -> ExitCode {
                     .handler(Member { room, name }))
             })
             .bind(launch::address())?;
+        boss.shutdown_on_signal()?;
         launch::serve_until_signal(server.local_addr(), &workers)
     })
 }

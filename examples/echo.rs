@@ -23,6 +23,7 @@ fn main() -> ExitCode {
         let server = ServerBootstrap::new(&boss, &workers)
             .child_handler(|_| Ok(Pipeline::new().handler(Echo)))
             .bind(launch::address())?;
+        boss.shutdown_on_signal()?;
         launch::serve_until_signal(server.local_addr(), &workers)
     })
 }

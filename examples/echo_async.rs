@@ -19,6 +19,7 @@ fn main() -> ExitCode {
         let server = ServerBootstrap::new(&boss, &workers)
             .child_stream(echo)
             .bind(launch::address())?;
+        boss.shutdown_on_signal()?;
         launch::serve_until_signal(server.local_addr(), &workers)
     })
 }

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::mpsc;
 
 use loopgroup::GroupHandle;
 
@@ -38,20 +37,13 @@ pub fn address() -> String {
     argument(1).unwrap_or_else(|| "127.0.0.1:7878".to_owned())
 }
 
-/// Prints the first line, and blocks until SIGINT or SIGTERM. The caller then drops its groups,
-/// which shuts them down gracefully.
+/// Prints the first line, and blocks until SIGINT or SIGTERM has shut `workers` down.
 pub fn serve_until_signal(address: impl Display, workers: &GroupHandle) -> io::Result<()> {
-    let (on_signal, outcome) = mpsc::channel();
-    let on_end = on_signal.clone();
-    ctrlc::set_handler(move || _ = on_signal.send(Ok(()))).map_err(io::Error::other)?;
-    workers.terminated().on_complete(move |report| {
-        let cause = report.map_or_else(io::Error::from, |it| io::Error::other(it.to_string()));
-        let _ = on_end.send(Err(cause));
-    });
-    writeln!(
-        io::stdout(),
-        "listening on {address} ({})",
-        workers.backend()
-    )?;
-    outcome.recv().map_err(io::Error::other)?
+    let (terminated, backend) = (workers.shutdown_on_signal()?, workers.backend());
+    writeln!(io::stdout(), "listening on {address} ({backend})")?;
+    let report = terminated.wait()?;
+    match report.failures().len() {
+        0 => Ok(()),
+        _ => Err(io::Error::other(report.to_string())),
+    }
 }

@@ -110,6 +110,7 @@ fn main() -> ExitCode {
                 Ok(Pipeline::new().handler(Waiting { upstream, pause }))
             })
             .bind(launch::address())?;
+        boss.shutdown_on_signal()?;
         launch::serve_until_signal(server.local_addr(), &workers)
     })
 }

@@ -24,13 +24,14 @@ fn main() -> ExitCode {
         // This changes the environment, so it comes before any thread.
         let inherited = ListenFd::from_env().take_tcp_listener(0)?;
         let workers = EventLoopGroup::new(0)?;
-        // Dropped first, so that the workers get all that it has accepted before they drain.
         let boss = EventLoopGroup::new(1)?;
         let bootstrap = ServerBootstrap::new(&boss, &workers).child_stream(serve);
         let server = match inherited {
             Some(listener) => bootstrap.adopt(Source::new(listener))?,
             None => bootstrap.bind(launch::address())?,
         };
+        // The boss first, so that the workers get all that it has accepted before they drain.
+        boss.shutdown_on_signal()?;
         launch::serve_until_signal(server.local_addr(), &workers)
     })
 }

@@ -27,6 +27,7 @@ fn main() -> ExitCode {
                 Ok(Pipeline::new().stage(Resp::default()).handler(client))
             })
             .bind(launch::address())?;
+        boss.shutdown_on_signal()?;
         launch::serve_until_signal(server.local_addr(), &workers)
     })
 }

@@ -57,6 +57,7 @@ fn main() -> ExitCode {
         // Only now, so that a failure to start is one line.
         let log = tracing_subscriber::fmt().with_ansi(false);
         log.with_writer(io::stderr).init();
+        boss.shutdown_on_signal()?;
         launch::serve_until_signal(server.local_addr(), &workers)
     })
 }

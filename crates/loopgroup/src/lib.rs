@@ -51,6 +51,7 @@ mod shutdown;
 mod stream;
 mod sync;
 mod telemetry;
+mod thread_hooks;
 mod time;
 mod transport;
 

@@ -1,83 +1,44 @@
-//! Threads for work that blocks. They start on demand, and end when the queue is empty.
+//! Threads for work that blocks.
 
 mod affinity;
+mod job;
+mod pool;
 
-use std::collections::VecDeque;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::sync::Arc;
+use std::thread::JoinHandle;
 
-use loopgroup_core::Task;
+use crate::thread_hooks::ThreadHooks;
+pub(crate) use job::Job;
+pub(crate) use pool::{BlockingPool, Unfinished};
 
-use crate::sync::primitives::lock;
-use crate::telemetry::throttle::Throttle;
-use affinity::Affinity;
+const MAX_LOOK_UP_THREADS: usize = 64;
 
-/// Jobs that may wait for a thread.
-const MAX_WAITING: usize = 65_536;
-
-pub(crate) struct BlockingPool {
-    max_threads: usize,
-    /// Of the thread that built the group.
-    cpus: Affinity,
-    warnings: Throttle,
-    state: Mutex<State>,
+/// A group's two pools. They are apart so that neither kind of work waits for the other.
+#[derive(Clone)]
+pub(crate) struct Pools {
+    pub(crate) jobs: Arc<BlockingPool>,
+    pub(crate) look_ups: Arc<BlockingPool>,
 }
 
-#[derive(Default)]
-struct State {
-    threads: usize,
-    waiting: VecDeque<Task>,
-}
-
-impl BlockingPool {
-    pub(crate) fn new(max_threads: usize) -> Arc<Self> {
-        Arc::new(Self {
-            max_threads: max_threads.max(1),
-            cpus: Affinity::of_this_thread(),
-            warnings: Throttle::new(1),
-            state: Mutex::default(),
-        })
-    }
-
-    /// Hands `job` back if too many are waiting, or no thread can be had.
-    pub(crate) fn run(self: &Arc<Self>, job: Task) -> Result<(), Task> {
-        let mut state = lock(&self.state);
-        if state.threads < self.max_threads {
-            let pool = self.clone();
-            let builder = thread::Builder::new().name("loopgroup-block".to_owned());
-            match builder.spawn(move || pool.work()) {
-                Ok(_) => state.threads += 1,
-                Err(error) => {
-                    if let Some(suppressed) = self.warnings.admit() {
-                        tracing::warn!(%error, suppressed, "cannot start a thread for blocking work");
-                    }
-                }
-            }
-        }
-        if state.threads == 0 || state.waiting.len() >= MAX_WAITING {
-            return Err(job);
-        }
-        state.waiting.push_back(job);
-        Ok(())
-    }
-
-    pub(crate) fn is_idle(&self) -> bool {
-        lock(&self.state).threads == 0
-    }
-
-    fn work(&self) {
-        self.cpus.give_to_this_thread();
-        while let Some(job) = self.next_job() {
-            // A job reports its own panic. This catches one from dropping its result.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| job.run()));
+impl Pools {
+    pub(crate) fn new(max_job_threads: usize, hooks: &Arc<ThreadHooks>) -> Self {
+        Self {
+            jobs: BlockingPool::new("loopgroup-block", max_job_threads, hooks),
+            look_ups: BlockingPool::new("loopgroup-names", MAX_LOOK_UP_THREADS, hooks),
         }
     }
 
-    fn next_job(&self) -> Option<Task> {
-        let mut state = lock(&self.state);
-        let job = state.waiting.pop_front();
-        state.threads -= usize::from(job.is_none());
-        job
+    /// Closes both. Look-ups are not counted: the connects that wanted them are over.
+    pub(crate) fn close(&self) -> Unfinished {
+        self.look_ups.close();
+        self.jobs.close()
+    }
+
+    /// After a close, the threads that are about to end, and so can be joined.
+    pub(crate) fn take_ending_threads(&self) -> impl Iterator<Item = JoinHandle<()>> + use<> {
+        let of_jobs = self.jobs.take_ending_threads();
+        of_jobs
+            .into_iter()
+            .chain(self.look_ups.take_ending_threads())
     }
 }

@@ -132,7 +132,7 @@ impl EventLoop {
 
     /// Holds up the group's graceful shutdown while the guard lives.
     pub fn hold_shutdown(&self) -> ShutdownGuard {
-        ShutdownGuard::new(&self.0.settings.lifecycle)
+        ShutdownGuard::for_user(&self.0.settings.lifecycle)
     }
 
     /// Runs `setup` at once on the loop's own thread, and as a task from any other.

@@ -5,6 +5,7 @@
 //! import it hold the steps of a turn, and the public API.
 
 mod balancer;
+mod blocking;
 mod budget;
 mod dispatch;
 mod future_table;

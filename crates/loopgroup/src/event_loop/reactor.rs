@@ -17,7 +17,7 @@ use super::shared::LoopShared;
 use super::sources::{Driver, Sources};
 use crate::inbox::Serving;
 use crate::sync::gate::Posted;
-use crate::telemetry::activity::{Activity, PanicReport, panic_message};
+use crate::telemetry::activity::{Activity, ReportPanic};
 use crate::telemetry::stats::Stats;
 use crate::time::clock::{Clock, Time};
 use crate::time::wheel::Wheel;
@@ -125,7 +125,7 @@ impl Reactor {
             call_tracker.enter(activity());
         }
         let result = panic::catch_unwind(AssertUnwindSafe(user_code));
-        let result = result.map_err(|payload| self.report_panic(activity(), payload));
+        let result = result.map_err(|payload| self.shared.report_panic(activity(), payload));
         if let Some(call_tracker) = call_tracker {
             call_tracker.leave();
         }
@@ -140,19 +140,6 @@ impl Reactor {
     /// Disposes of each, and returns whether there was any.
     pub(super) fn dispose_all<T>(&self, values: impl IntoIterator<Item = T>) -> bool {
         values.into_iter().map(|value| self.dispose(value)).count() > 0
-    }
-
-    #[cold]
-    fn report_panic(&self, activity: Activity, payload: Box<dyn Any + Send>) -> String {
-        self.stats().panics.add(1);
-        let report = PanicReport {
-            loop_index: self.shared.index,
-            activity,
-            message: panic_message(payload),
-        };
-        let hook = || (self.shared.settings.on_panic)(&report);
-        let _ = panic::catch_unwind(AssertUnwindSafe(hook)).map_err(panic_message);
-        report.message
     }
 }
 

@@ -236,6 +236,11 @@ impl Runner {
         None
     }
 
+    /// Ends the loop at once, as failed. The reactor must be entered.
+    pub(crate) fn fail(&mut self, cause: String) {
+        self.end(Err(cause));
+    }
+
     /// Ends the loop: with a deadline for the queued tasks, or with the cause of its failure.
     #[cold]
     fn end(&mut self, ending: Result<Time, String>) {

@@ -1,5 +1,7 @@
 //! The part of a loop that other threads see.
 
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -7,10 +9,10 @@ use std::time::Duration;
 use loopgroup_core::RejectedExecutionHandler;
 
 use super::balancer::{Balanced, Balancer};
-use crate::blocking::BlockingPool;
+use crate::blocking::Pools;
 use crate::inbox::Inbox;
 use crate::shutdown::Lifecycle;
-use crate::telemetry::activity::PanicReport;
+use crate::telemetry::activity::{Activity, PanicReport, ReportPanic, panic_message};
 use crate::telemetry::stats::Stats;
 use crate::telemetry::watchdog::CallTracker;
 use crate::time::clock::{Clock, Time};
@@ -27,7 +29,7 @@ pub(crate) struct Settings {
     pub(crate) on_rejected: Box<dyn RejectedExecutionHandler>,
     pub(crate) on_panic: PanicHook,
     pub(crate) balancer: Option<Balancer<LoopShared>>,
-    pub(crate) blocking: Arc<BlockingPool>,
+    pub(crate) blocking: Pools,
     pub(crate) lifecycle: Arc<Lifecycle>,
 }
 
@@ -90,6 +92,21 @@ impl Balanced for LoopShared {
 
     fn has_ended(&self) -> bool {
         self.inbox.gate().is_closed()
+    }
+}
+
+impl ReportPanic for LoopShared {
+    #[cold]
+    fn report_panic(&self, activity: Activity, payload: Box<dyn Any + Send>) -> String {
+        self.stats.panics.add_from_any_thread(1);
+        let report = PanicReport {
+            loop_index: self.index,
+            activity,
+            message: panic_message(payload),
+        };
+        let hook = || (self.settings.on_panic)(&report);
+        let _ = panic::catch_unwind(AssertUnwindSafe(hook)).map_err(panic_message);
+        report.message
     }
 }
 

@@ -1,17 +1,13 @@
-//! Gives futures to loops, and blocking work to other threads.
+//! Gives futures to loops.
 
 use std::future::poll_fn;
-use std::panic::{self, AssertUnwindSafe, Location};
+use std::panic::Location;
 use std::task::Poll;
-
-use loopgroup_core::Task;
-use loopgroup_core::policy::RejectReason;
 
 use super::handle::EventLoop;
 use super::reactor::Reactor;
 use super::rejected::Rejected;
-use crate::promise::{self, Promise, PromiseError};
-use crate::telemetry::activity::panic_message;
+use crate::promise::{self, Promise};
 
 impl EventLoop {
     /// Has the loop run `future`. It stays on that loop, and is dropped there.
@@ -58,44 +54,6 @@ impl EventLoop {
         let origin = Location::caller();
         self.set_up(move |reactor| reactor.spawn(async { make().await }, Some(completer), origin))?;
         Ok(promise)
-    }
-
-    /// Runs `work` on a thread that may block, and holds up a graceful shutdown until it is done.
-    /// See [`GroupBuilder::blocking_threads`](crate::GroupBuilder::blocking_threads).
-    ///
-    /// # Errors
-    ///
-    /// If the loop has shut down, 65,536 jobs are waiting, or no thread can be started.
-    #[track_caller]
-    pub fn spawn_blocking<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<Promise<T>, Rejected> {
-        self.run_blocking(self.hold_shutdown(), work)
-    }
-
-    /// Keeps `held` until the promise has ended.
-    #[track_caller]
-    pub(crate) fn run_blocking<T: Send + 'static>(
-        &self,
-        held: impl Send + 'static,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<Promise<T>, Rejected> {
-        let (completer, promise) = self.promise();
-        let job = Task::new(move || {
-            if completer.begin() {
-                let result = panic::catch_unwind(AssertUnwindSafe(work)).map_err(panic_message);
-                completer.finish(result.map_err(PromiseError::Panicked));
-            }
-            drop(held);
-        });
-        if self.is_shut_down() {
-            return Err(self.rejected(job, RejectReason::ShutDown));
-        }
-        match self.0.settings.blocking.run(job) {
-            Ok(()) => Ok(promise),
-            Err(job) => Err(self.rejected(job, RejectReason::Full)),
-        }
     }
 }
 

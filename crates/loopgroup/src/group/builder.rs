@@ -14,14 +14,17 @@ use super::handle::GroupHandle;
 use super::manual::ManualLoop;
 use super::opening::{Opener, choose_backend, of_loop, without_panic};
 use super::owner::EventLoopGroup;
+use super::simulation::Simulation;
 use super::threads::Starting;
-use crate::blocking::BlockingPool;
+use crate::blocking::Pools;
 use crate::event_loop::{Balancer, EventLoop, LoopShared, PanicHook, Settings};
 use crate::inbox::Inbox;
+use crate::memory::{Socketless, Switch};
 use crate::providers::{Candidates, Providers};
 use crate::shutdown::{Lifecycle, Plan};
 use crate::telemetry::activity::{PanicReport, log_panics};
 use crate::telemetry::watchdog::{StallReport, Watchdog};
+use crate::thread_hooks::{ThreadHook, ThreadHooks};
 use crate::time::clock::{Clock, VirtualClock};
 
 static GROUPS_MADE: AtomicU64 = AtomicU64::new(0);
@@ -48,6 +51,8 @@ pub struct GroupBuilder {
     chooser: Box<dyn ChooserFactory>,
     strategy: Arc<dyn SelectStrategyFactory>,
     loops: LoopParts,
+    /// Or why one of them could not be made.
+    hooks: io::Result<Vec<ThreadHook>>,
     watchdog: Option<Watchdog>,
     start_timeout: Duration,
     plan: Plan,
@@ -71,22 +76,6 @@ struct LoopParts {
     balancer: Option<Balancer<LoopShared>>,
 }
 
-impl EventLoopGroup {
-    /// A group of `threads` loops, with every other default. See [`GroupBuilder::threads`] for 0.
-    ///
-    /// # Errors
-    ///
-    /// As for [`GroupBuilder::build`].
-    pub fn new(threads: usize) -> io::Result<Self> {
-        Self::builder().threads(threads).build()
-    }
-
-    /// A builder with every default.
-    pub fn builder() -> GroupBuilder {
-        GroupBuilder::default()
-    }
-}
-
 impl Default for GroupBuilder {
     fn default() -> Self {
         Self {
@@ -104,6 +93,7 @@ impl Default for GroupBuilder {
                 is_simulated: false,
                 balancer: None,
             },
+            hooks: Ok(Vec::new()),
             watchdog: None,
             start_timeout: Duration::from_secs(30),
             plan: Plan {
@@ -148,6 +138,45 @@ impl GroupBuilder {
         self.executor(ThreadPerTaskExecutor::new(factory))
     }
 
+    /// Has each of the group's threads do its work inside `hook`: the loops' threads, and those
+    /// for blocking jobs and name look-ups. A [`ManualLoop`] goes through it for each call that
+    /// takes turns. Use it to set what a thread keeps for itself, such as a logger or a runtime.
+    ///
+    /// The hook must call the function that it is given. If it does not, or panics first, the build
+    /// fails; on a blocking thread, a job is cancelled. A later hook runs inside an earlier one.
+    ///
+    /// ```
+    /// use std::cell::Cell;
+    ///
+    /// thread_local!(static ROLE: Cell<&'static str> = const { Cell::new("none") });
+    ///
+    /// let group = loopgroup::EventLoopGroup::builder()
+    ///     .around_threads(|work| {
+    ///         ROLE.set("storage");
+    ///         work();
+    ///     })
+    ///     .build()?;
+    /// assert_eq!(group.next().spawn_blocking(|| ROLE.get())?.wait()?, "storage");
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    #[doc(alias("on_thread_start", "on_thread_stop"))]
+    pub fn around_threads(
+        mut self,
+        hook: impl Fn(Box<dyn FnOnce() + '_>) + Send + Sync + 'static,
+    ) -> Self {
+        if let Ok(hooks) = &mut self.hooks {
+            hooks.push(Box::new(hook));
+        }
+        self
+    }
+
+    /// Keeps `error` for the build to return.
+    #[cfg(feature = "tokio-runtime")]
+    pub(super) fn fail_with(mut self, error: io::Error) -> Self {
+        self.hooks = Err(error);
+        self
+    }
+
     /// What picks the loop for a connection, and for [`GroupHandle::next`]. The default is
     /// [`policy::round_robin`].
     #[doc(alias = "chooserFactory")]
@@ -187,8 +216,8 @@ impl GroupBuilder {
         self
     }
 
-    /// What is told, on the loop's thread, of each panic that a loop contains. The default logs an
-    /// error through `tracing`: ten in a row at most, and then one a second.
+    /// What is told of each panic that the group contains, on the thread that panicked. The default
+    /// logs an error through `tracing`: ten in a row at most, and then one a second.
     pub fn on_panic(mut self, hook: impl Fn(&PanicReport) + Send + Sync + 'static) -> Self {
         self.loops.on_panic = Box::new(hook);
         self
@@ -229,13 +258,8 @@ impl GroupBuilder {
         self
     }
 
-    pub(super) fn simulated(mut self, clock: &VirtualClock) -> Self {
-        self.loops.is_simulated = true;
-        self.clock(clock)
-    }
-
-    /// The most threads for [`EventLoop::spawn_blocking`] and name look-ups: 64 by default, and at
-    /// least 1. They exist only while they have work.
+    /// The most threads for [`EventLoop::spawn_blocking`]: 64 by default, and at least 1. Each
+    /// starts on demand, and ends after 10 s without work. Name look-ups have threads of their own.
     pub fn blocking_threads(mut self, threads: usize) -> Self {
         self.loops.blocking_threads = threads;
         self
@@ -271,9 +295,10 @@ impl GroupBuilder {
         let count = environment::thread_count(self.threads)?;
         let candidates = self.backends.candidates()?;
         let chooser = without_panic("the chooser factory", || self.chooser.new_chooser(count))?;
-        let loops = self.loops.assemble(count, &mut self.watchdog)?;
+        let hooks = Arc::new(ThreadHooks(self.hooks?));
+        let loops = self.loops.assemble(count, &hooks, &mut self.watchdog)?;
         let mut starting = Starting::new(self.start_timeout);
-        starting.launch(&loops, &*self.executor, &self.strategy)?;
+        starting.launch(&loops, &*self.executor, &self.strategy, &hooks)?;
         let backend = choose_backend(candidates, |provider| starting.open_all(provider))?;
         let handle = GroupHandle::new(loops, chooser, backend, self.plan);
         let watchdog = self
@@ -282,7 +307,7 @@ impl GroupBuilder {
             .transpose()?;
         let mut threads = starting.release();
         threads.push(watchdog);
-        Ok(EventLoopGroup::own(handle, threads))
+        Ok(EventLoopGroup::own(handle, threads, hooks))
     }
 
     /// Makes a single loop for this thread to drive. The threads and the executor are ignored.
@@ -295,15 +320,53 @@ impl GroupBuilder {
         let chooser = without_panic("the chooser factory", || self.chooser.new_chooser(1))?;
         // Its thread submits from inside the loop and from outside. One queue keeps those in order.
         (self.loops.queue).get_or_insert_with(|| Box::new(policy::unbounded()));
-        let loops = self.loops.assemble(1, &mut self.watchdog)?;
-        let mut opener = Opener::new(&*self.strategy)?;
-        let backend = choose_backend(candidates, |provider| Ok(opener.open(&**provider)))?;
+        let hooks = Arc::new(ThreadHooks(self.hooks?));
+        let loops = self.loops.assemble(1, &hooks, &mut self.watchdog)?;
+        let (opener, backend) = hooks.around(|| {
+            let mut opener = Opener::new(&*self.strategy)?;
+            let backend = choose_backend(candidates, |provider| Ok(opener.open(&**provider)))?;
+            io::Result::Ok((opener, backend))
+        })??;
         let runner = opener.into_runner(&loops[0]).expect("a backend has opened");
         let handle = GroupHandle::new(loops, chooser, backend, self.plan);
         self.watchdog
             .map(|it| it.start(handle.terminated()))
             .transpose()?;
-        Ok(ManualLoop::own(handle, runner))
+        Ok(ManualLoop::own(handle, runner, hooks))
+    }
+
+    /// Like [`block_on`](crate::block_on), on a [manual loop](Self::build_manual) with this
+    /// builder's settings.
+    ///
+    /// # Errors
+    ///
+    /// If the loop cannot be built, it ends before `future` does, or this thread is running a loop
+    /// already.
+    pub fn block_on<F: IntoFuture>(self, future: F) -> io::Result<F::Output> {
+        Ok(self.build_manual()?.run_until(future)?)
+    }
+
+    /// Makes a [simulation](ManualLoop::simulation) with this builder's other settings. It has a
+    /// clock, a backend and a select strategy of its own.
+    ///
+    /// # Errors
+    ///
+    /// If a factory panics.
+    pub fn build_simulation(self, seed: u64) -> io::Result<ManualLoop> {
+        let manual = self.build_socketless()?;
+        manual.enter(|_| Switch::seed(seed));
+        Ok(manual)
+    }
+
+    /// A simulation in which deliveries are neither cut nor shuffled.
+    pub(crate) fn build_socketless(mut self) -> io::Result<ManualLoop> {
+        let clock = VirtualClock::new();
+        self.loops.is_simulated = true;
+        // Another strategy might skip a select, and a turn would look idle that is not.
+        let builder = self.select_strategy(policy::block_when_idle());
+        let mut manual = builder.provider(Socketless).clock(&clock).build_manual()?;
+        manual.simulation = Some(Simulation(clock));
+        Ok(manual)
     }
 }
 
@@ -318,7 +381,12 @@ impl Backends {
 }
 
 impl LoopParts {
-    fn assemble(self, count: usize, watchdog: &mut Option<Watchdog>) -> io::Result<Vec<EventLoop>> {
+    fn assemble(
+        self,
+        count: usize,
+        hooks: &Arc<ThreadHooks>,
+        watchdog: &mut Option<Watchdog>,
+    ) -> io::Result<Vec<EventLoop>> {
         let new_inbox = |index| {
             let queue = without_panic("the task queue factory", || {
                 self.queue.as_ref().map(|it| it.new_queue())
@@ -328,11 +396,13 @@ impl LoopParts {
             Ok(inbox)
         };
         let inboxes = (0..count).map(new_inbox).collect::<io::Result<Vec<_>>>()?;
+        let blocking = Pools::new(self.blocking_threads, hooks);
+        let lifecycle = Lifecycle::new(inboxes.clone(), self.clock.clone(), blocking.clone());
         let settings = Arc::new(Settings {
             is_simulated: self.is_simulated,
             number: GROUPS_MADE.fetch_add(1, Relaxed),
-            lifecycle: Arc::new(Lifecycle::new(inboxes.clone(), self.clock.clone())),
-            blocking: BlockingPool::new(self.blocking_threads),
+            lifecycle: Arc::new(lifecycle),
+            blocking,
             clock: self.clock,
             balancer: self.balancer,
             on_rejected: self.on_rejected,

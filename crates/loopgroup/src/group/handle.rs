@@ -84,8 +84,8 @@ impl GroupHandle {
     /// Begins a graceful shutdown on the builder's terms, and returns [`terminated`](Self::terminated).
     ///
     /// Listeners close, each handler gets `on_shutdown`, and tasks are still accepted. The group
-    /// ends once no loop has a task, a connection or a [guard](Self::hold_shutdown), or at the
-    /// timeout. Futures and timers are cancelled then. The first call sets the terms.
+    /// ends once it has no task, blocking job, connection or [guard](Self::hold_shutdown), or at
+    /// the timeout. Futures and timers are cancelled then. The first call sets the terms.
     #[doc(alias = "shutdownGracefully")]
     pub fn shutdown_gracefully(&self) -> Promise<ShutdownReport> {
         self.shutdown_within(self.0.plan.quiet_period, self.0.plan.timeout)
@@ -106,8 +106,8 @@ impl GroupHandle {
         self.terminated()
     }
 
-    /// Refuses new tasks, runs the queued ones, and resets every connection. It cuts short a
-    /// graceful shutdown. Returns [`terminated`](Self::terminated).
+    /// Refuses new tasks, runs the queued ones, and resets every connection. It still waits for
+    /// blocking jobs, until the timeout. It cuts short a graceful shutdown. Returns [`terminated`](Self::terminated).
     #[doc(alias("shutdown", "shutdownNow"))]
     pub fn shutdown_now(&self) -> Promise<ShutdownReport> {
         self.lifecycle().stop(self.0.plan);
@@ -133,7 +133,16 @@ impl GroupHandle {
 
     /// Holds up a graceful shutdown while the guard lives.
     pub fn hold_shutdown(&self) -> ShutdownGuard {
-        ShutdownGuard::new(self.lifecycle())
+        ShutdownGuard::for_user(self.lifecycle())
+    }
+
+    /// No other group of the process has it.
+    pub(super) fn number(&self) -> u64 {
+        self.0.loops[0].0.settings.number
+    }
+
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.0.loops[0].0.settings.is_simulated
     }
 
     pub(super) fn timeout_on_a_virtual_clock(&self) -> Option<Duration> {

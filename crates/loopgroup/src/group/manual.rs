@@ -9,19 +9,20 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 use std::{fmt, io};
 
+use super::ending::Ending;
 use super::handle::GroupHandle;
-use super::owner::EventLoopGroup;
 use super::simulation::Simulation;
 use crate::event_loop::{EventLoop, Progress, Reactor, Runner};
 use crate::inbox::must_not_block;
 use crate::promise::PromiseError;
+use crate::thread_hooks::ThreadHooks;
 use crate::time::clock::Time;
 
 /// A loop that the caller's thread drives: inside another main loop, or in a test.
 ///
 /// It derefs to the [`GroupHandle`] of a group of one, so servers and clients run on it as on any
 /// group, and other threads may give it tasks. Dropping it shuts it down gracefully, running it for
-/// as long as that takes.
+/// as long as that takes, and then waits for any group that was dropped on it.
 ///
 /// Soon after a loop on io_uring has ended, the kernel interrupts its thread once, as a signal
 /// would. A blocking call with a timeout can then fail with `Interrupted`, and should be repeated.
@@ -40,54 +41,16 @@ use crate::time::clock::Time;
 pub struct ManualLoop {
     handle: GroupHandle,
     runner: Runner,
+    hooks: Arc<ThreadHooks>,
     pub(super) simulation: Option<Simulation>,
 }
 
 impl ManualLoop {
-    /// A loop with every default. [`GroupBuilder::build_manual`](crate::GroupBuilder::build_manual)
-    /// makes any other.
-    ///
-    /// # Errors
-    ///
-    /// If no backend opens.
-    pub fn new() -> io::Result<Self> {
-        EventLoopGroup::builder().build_manual()
-    }
-
-    /// A loop for tests that must run fast and give the same result each time.
-    ///
-    /// Its time is virtual, and jumps to the next timer whenever the loop is idle and no
-    /// [blocking work](EventLoop::spawn_blocking) runs. It has no sockets: servers and clients use
-    /// [`memory:` addresses](crate::MemoryAddress). `seed` decides where their streams are cut into
-    /// reads and writes, and in which order the connections are served. A run repeats exactly for
-    /// the same seed and build, unless other threads take part.
-    ///
-    /// ```
-    /// use std::time::Duration;
-    /// use loopgroup::{ManualLoop, ServerBootstrap, Stream, sleep};
-    ///
-    /// let mut simulation = ManualLoop::simulation(7);
-    /// ServerBootstrap::new(&simulation, &simulation)
-    ///     .child_stream(async |mut stream| {
-    ///         sleep(Duration::from_secs(3600)).await;
-    ///         stream.send("!").await
-    ///     })
-    ///     .bind("memory:slow")?;
-    /// let reply = simulation.run_until(async {
-    ///     Stream::connect("memory:slow").await?.recv().await
-    /// })??;
-    /// assert_eq!(reply.unwrap(), "!");
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
-    pub fn simulation(seed: u64) -> Self {
-        let built = EventLoopGroup::builder().build_simulation(seed);
-        built.expect("no default factory panics")
-    }
-
-    pub(super) fn own(handle: GroupHandle, runner: Runner) -> Self {
+    pub(super) fn own(handle: GroupHandle, runner: Runner, hooks: Arc<ThreadHooks>) -> Self {
         Self {
             handle,
             runner,
+            hooks,
             simulation: None,
         }
     }
@@ -96,6 +59,19 @@ impl ManualLoop {
     pub(crate) fn enter<R>(&self, action: impl FnOnce(&Rc<Reactor>) -> R) -> R {
         let _entered = self.runner.reactor().enter();
         action(self.runner.reactor())
+    }
+
+    /// Calls `take_turns` inside the thread hooks, with the loop current. If a hook fails, the
+    /// loop can never run as it was set up to, so it ends.
+    fn drive<R>(&mut self, take_turns: impl FnOnce(&mut Self) -> R) -> io::Result<R> {
+        let driven = self.hooks.clone().around(|| {
+            let _entered = self.runner.reactor().enter();
+            take_turns(self)
+        });
+        driven.inspect_err(|error| {
+            let _entered = self.runner.reactor().enter();
+            self.runner.fail(error.to_string());
+        })
     }
 
     /// One turn, which waits no longer than `patience`. `None` says that a simulation has nothing
@@ -135,10 +111,10 @@ impl ManualLoop {
         } else {
             patience
         };
-        let _entered = self.runner.reactor().enter();
-        match self.step(patience).unwrap_or(Progress::Handled(0)) {
-            Progress::Handled(count) => Some(count),
-            Progress::Ended => None,
+        match self.drive(|this| this.step(patience)).ok()? {
+            Some(Progress::Handled(count)) => Some(count),
+            Some(Progress::Ended) => None,
+            None => Some(0),
         }
     }
 
@@ -153,16 +129,19 @@ impl ManualLoop {
         if must_not_block() {
             return Err(PromiseError::WouldDeadlock);
         }
-        let _entered = self.runner.reactor().enter();
-        let alarm = Arc::new(WakeCaller {
+        self.drive(|this| this.poll_between_turns(future))?
+    }
+
+    fn poll_between_turns<F: IntoFuture>(&mut self, future: F) -> Result<F::Output, PromiseError> {
+        let caller = Arc::new(WakeCaller {
             is_woken: AtomicBool::new(true),
             event_loop: self.loops()[0].clone(),
         });
-        let waker = Waker::from(alarm.clone());
+        let waker = Waker::from(caller.clone());
         let mut future = pin!(future.into_future());
         let mut progress = Progress::Handled(0);
         loop {
-            if alarm.is_woken.swap(false, SeqCst)
+            if caller.is_woken.swap(false, SeqCst)
                 && let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker))
             {
                 return Ok(value);
@@ -170,7 +149,7 @@ impl ManualLoop {
             if let Progress::Ended = progress {
                 return Err(PromiseError::Cancelled);
             }
-            let is_woken = || alarm.is_woken.load(SeqCst);
+            let is_woken = || caller.is_woken.load(SeqCst);
             let patience = if is_woken() {
                 Duration::ZERO
             } else {
@@ -185,6 +164,7 @@ impl ManualLoop {
     }
 }
 
+/// The waker of the future that `run_until` was given.
 struct WakeCaller {
     is_woken: AtomicBool,
     event_loop: EventLoop,
@@ -209,10 +189,12 @@ impl Deref for ManualLoop {
 impl Drop for ManualLoop {
     fn drop(&mut self) {
         self.shutdown_gracefully();
-        let _entered = self.runner.reactor().enter();
-        self.simulate_until(Time::NEVER);
-        self.runner.run_out();
-        let _ = self.lifecycle().take_supervisor().map(|it| it.join());
+        let _ = self.drive(|this| {
+            this.simulate_until(Time::NEVER);
+            this.runner.run_out();
+        });
+        let (group, threads) = (self.handle.clone(), Vec::new());
+        Ending { group, threads }.wait_or_defer();
     }
 }
 
@@ -220,25 +202,4 @@ impl fmt::Debug for ManualLoop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ManualLoop").field(&self.handle).finish()
     }
-}
-
-/// Runs `future` on a [`ManualLoop`] of its own, and shuts that down gracefully.
-///
-/// ```
-/// let pause = std::time::Duration::from_millis(1);
-/// let text = loopgroup::block_on(async {
-///     loopgroup::sleep(pause).await;
-///     "done"
-/// })?;
-/// assert_eq!(text, "done");
-/// # Ok::<(), std::io::Error>(())
-/// ```
-///
-/// # Errors
-///
-/// If no backend opens, the loop fails, or this thread is running a loop already. It knows only
-/// this build's backends: for one of your own, use
-/// [`build_manual`](crate::GroupBuilder::build_manual) and [`ManualLoop::run_until`].
-pub fn block_on<F: IntoFuture>(future: F) -> io::Result<F::Output> {
-    Ok(ManualLoop::new()?.run_until(future)?)
 }

@@ -1,13 +1,17 @@
 use std::ops::Deref;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use super::ending::Ending;
 use super::handle::GroupHandle;
+use crate::thread_hooks::ThreadHooks;
 
 /// A group of loops, each on a thread of its own. It derefs to [`GroupHandle`].
 ///
-/// This is the one owner. Dropping it shuts the group down gracefully and waits for the threads,
-/// except on a loop's thread, where it does not wait. On a virtual clock, that shutdown's timeout
-/// passes in real time too.
+/// This is the one owner. Dropping it shuts the group down gracefully and waits for the threads.
+/// A loop's thread must not wait, so there the owner of that loop, or [`block_on`](crate::block_on),
+/// waits for this group at its own end. On a virtual clock, that shutdown's timeout passes in real
+/// time too.
 ///
 /// ```
 /// let group = loopgroup::EventLoopGroup::new(4)?;
@@ -27,12 +31,22 @@ pub struct EventLoopGroup {
     handle: GroupHandle,
     /// By loop index, and then the watchdog's. `None` if nobody is to wait for them.
     threads: Option<Vec<Option<JoinHandle<()>>>>,
+    /// Keeps what the hooks own, such as a runtime, past the end of the threads.
+    _hooks: Arc<ThreadHooks>,
 }
 
 impl EventLoopGroup {
-    pub(super) fn own(handle: GroupHandle, threads: Vec<Option<JoinHandle<()>>>) -> Self {
+    pub(super) fn own(
+        handle: GroupHandle,
+        threads: Vec<Option<JoinHandle<()>>>,
+        hooks: Arc<ThreadHooks>,
+    ) -> Self {
         let threads = Some(threads);
-        Self { handle, threads }
+        Self {
+            handle,
+            threads,
+            _hooks: hooks,
+        }
     }
 
     /// A handle for other threads.
@@ -57,31 +71,10 @@ impl Deref for EventLoopGroup {
 
 impl Drop for EventLoopGroup {
     fn drop(&mut self) {
-        let terminated = self.shutdown_gracefully();
-        let Some(threads) = self
-            .threads
-            .take()
-            .filter(|_| !crate::inbox::must_not_block())
-        else {
-            return;
-        };
-        if let Some(timeout) = self.timeout_on_a_virtual_clock() {
-            // Nobody may be left to move that clock.
-            let _ = self.terminated().wait_timeout(timeout);
-            self.shutdown_now();
-        }
-        let Ok(report) = terminated.wait() else {
-            return;
-        };
-        let has_ended = |(index, _): &(usize, _)| !report.stuck_loops().contains(index);
-        let ended = threads.into_iter().enumerate().filter(has_ended);
-        let threads = ended.filter_map(|(_, thread)| thread);
-        let this_thread = std::thread::current().id();
-        for thread in threads.chain(self.lifecycle().take_supervisor()) {
-            // A listener of `terminated` may drop the group on one of these very threads.
-            if thread.thread().id() != this_thread {
-                let _ = thread.join();
-            }
+        self.shutdown_gracefully();
+        if let Some(threads) = self.threads.take() {
+            let group = self.handle();
+            Ending { group, threads }.wait_or_defer();
         }
     }
 }

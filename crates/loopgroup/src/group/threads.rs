@@ -13,10 +13,12 @@ use loopgroup_core::{Capability, Executor, SelectStrategyFactory, SelectorProvid
 
 use super::opening::{Opener, of_loop, without_panic};
 use crate::event_loop::EventLoop;
+use crate::thread_hooks::ThreadHooks;
 
 static GROUPS: AtomicUsize = AtomicUsize::new(0);
 
-/// A child answers each, but for `Run`. It quits when the orders end.
+/// What the builder tells a loop's thread, which replies to each but `Run`. The thread quits if
+/// the builder hangs up.
 enum Order {
     Open(Arc<dyn SelectorProvider>),
     Close,
@@ -26,13 +28,14 @@ enum Order {
 /// The capabilities of the selector that an `Open` opened; none in answer to any other order.
 type Reply = io::Result<Vec<Capability>>;
 
+/// The builder's end of a loop's thread.
 struct Child {
     orders: Sender<Order>,
     replies: Receiver<Reply>,
     thread: Option<JoinHandle<()>>,
 }
 
-/// Dropping it stops the children and waits for them.
+/// Dropping it stops the threads and waits for them.
 pub(super) struct Starting {
     children: Vec<Child>,
     count: usize,
@@ -55,18 +58,20 @@ impl Starting {
         loops: &[EventLoop],
         executor: &dyn Executor,
         strategies: &Arc<dyn SelectStrategyFactory>,
+        hooks: &Arc<ThreadHooks>,
     ) -> io::Result<()> {
         self.count = loops.len();
         let group = GROUPS.fetch_add(1, Relaxed) + 1;
         let builder = thread::current().id();
         for (index, event_loop) in loops.iter().enumerate() {
-            let ((orders, inbox), (outbox, replies)) = (mpsc::channel(), mpsc::channel());
+            let (orders, order_receiver) = mpsc::channel();
+            let (reply_sender, replies) = mpsc::channel();
             let (event_loop, strategies) = (event_loop.clone(), strategies.clone());
             let name = format!("loopgroup-{group}-{}", index + 1);
             let (in_executor, executor_returns) = mpsc::channel::<()>();
-            let timeout = self.timeout;
+            let (timeout, hooks) = (self.timeout, hooks.clone());
             let body = LoopBody::new(name, index, move || {
-                let opener = if thread::current().id() == builder {
+                let started = if thread::current().id() == builder {
                     Err(io::Error::other(
                         "the executor ran the loop on the builder's own thread",
                     ))
@@ -75,11 +80,15 @@ impl Starting {
                     let message = format!("the executor did not return within {timeout:?}");
                     Err(io::Error::new(io::ErrorKind::TimedOut, message))
                 } else {
-                    Opener::new(&*strategies)
+                    let live = || {
+                        let opener = Opener::new(&*strategies)?;
+                        follow_orders(opener, &event_loop, &order_receiver, &reply_sender);
+                        Ok(())
+                    };
+                    hooks.around(live).and_then(|opened| opened)
                 };
-                match opener {
-                    Ok(opener) => obey(opener, &event_loop, &inbox, &outbox),
-                    Err(error) => drop(outbox.send(Err(error))),
+                if let Err(error) = started {
+                    let _ = reply_sender.send(Err(error));
                 }
             });
             let thread = without_panic("the executor", || executor.execute(body))
@@ -160,7 +169,7 @@ impl Drop for Starting {
     }
 }
 
-fn obey(
+fn follow_orders(
     mut opener: Opener,
     event_loop: &EventLoop,
     orders: &Receiver<Order>,

@@ -1,10 +1,12 @@
-use std::fmt;
+//! The phases of a group, from running to ended.
+
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::report::ShutdownReport;
+use crate::blocking::Pools;
 use crate::inbox::Inbox;
 use crate::promise::Latch;
 use crate::sync::primitives::lock;
@@ -13,6 +15,9 @@ use crate::time::clock::{Clock, Time};
 
 /// What a loop gets after the timeout to clean up, before it is reported as stuck.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// How often a wait for blocking jobs reads its deadline again, since that can move.
+const JOB_POLL: Duration = Duration::from_millis(20);
 
 /// The terms of a shutdown.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +34,13 @@ pub(crate) enum Verdict {
     End(Time),
 }
 
+/// Who has a [`ShutdownGuard`](super::ShutdownGuard).
+#[derive(Clone, Copy)]
+pub(super) enum Holder {
+    Engine,
+    User,
+}
+
 #[derive(Clone, Copy)]
 enum Phase {
     Running,
@@ -41,14 +53,25 @@ enum Phase {
     },
 }
 
+impl Phase {
+    fn deadline(self) -> Option<Time> {
+        match self {
+            Self::Running => None,
+            Self::Draining { deadline, .. } | Self::Ending { deadline } => Some(deadline),
+        }
+    }
+}
+
 pub(crate) struct Lifecycle {
     inboxes: Vec<Arc<Inbox>>,
     clock: Clock,
+    blocking: Pools,
     /// Whether the phase is past `Running`, for loops to read each turn.
     has_begun: AtomicBool,
-    guards: AtomicUsize,
+    /// Those that live, by `Holder`.
+    guards: [AtomicUsize; 2],
     state: Mutex<State>,
-    loop_ended: Condvar,
+    wake_supervisor: Condvar,
     pub(crate) quiescence: Quiescence<Time>,
     pub(crate) requested: Latch<()>,
     pub(crate) terminated: Latch<ShutdownReport>,
@@ -63,22 +86,23 @@ struct State {
 }
 
 impl Lifecycle {
-    pub(crate) fn new(inboxes: Vec<Arc<Inbox>>, clock: Clock) -> Self {
+    pub(crate) fn new(inboxes: Vec<Arc<Inbox>>, clock: Clock, blocking: Pools) -> Self {
         Self {
             has_begun: AtomicBool::new(false),
-            guards: AtomicUsize::new(0),
+            guards: Default::default(),
             state: Mutex::new(State {
                 phase: Phase::Running,
                 live: (0..inboxes.len()).collect(),
                 report: ShutdownReport::default(),
                 supervisor: None,
             }),
-            loop_ended: Condvar::new(),
+            wake_supervisor: Condvar::new(),
             quiescence: Quiescence::new(inboxes.len(), clock.now()),
             requested: Latch::new(),
             terminated: Latch::new(),
             inboxes,
             clock,
+            blocking,
         }
     }
 
@@ -96,27 +120,53 @@ impl Lifecycle {
                 quiet_period,
                 deadline,
             };
-            self.supervise(&mut state, deadline);
+            self.supervise(&mut state);
         }
         drop(state);
         self.announce();
     }
 
-    /// Refuses tasks from now on, and has every loop end.
+    /// Refuses tasks from now on, and has every loop end. The first deadline stays.
     pub(crate) fn stop(self: &Arc<Self>, plan: Plan) {
+        self.end_by(|deadline| deadline.unwrap_or_else(|| self.deadline_of(plan)));
+    }
+
+    /// Like [`stop`](Self::stop), as if the timeout had just passed.
+    pub(crate) fn abort(self: &Arc<Self>) {
+        self.end_by(|deadline| deadline.unwrap_or(Time::NEVER).min(self.clock.now()));
+        self.wake_supervisor.notify_all();
+    }
+
+    fn end_by(self: &Arc<Self>, new_deadline: impl FnOnce(Option<Time>) -> Time) {
         let mut state = lock(&self.state);
-        let deadline = match state.phase {
-            Phase::Draining { deadline, .. } | Phase::Ending { deadline } => deadline,
-            Phase::Running => {
-                let deadline = self.deadline_of(plan);
-                self.supervise(&mut state, deadline);
-                deadline
-            }
-        };
+        if let Phase::Running = state.phase {
+            self.supervise(&mut state);
+        }
+        if !matches!(state.phase, Phase::Ending { .. }) {
+            state.report.unreleased_guards = self.guards_of(Holder::User);
+        }
+        let deadline = new_deadline(state.phase.deadline());
         state.phase = Phase::Ending { deadline };
         drop(state);
         self.inboxes.iter().for_each(|inbox| inbox.gate().close());
         self.announce();
+    }
+
+    pub(super) fn hold(&self, holder: Holder) {
+        self.quiescence.mark_busy();
+        self.guards[holder as usize].fetch_add(1, SeqCst);
+    }
+
+    pub(super) fn release(&self, holder: Holder) {
+        self.guards[holder as usize].fetch_sub(1, SeqCst);
+        self.quiescence.mark_idle(self.clock.now());
+        if self.has_begun() {
+            self.nudge_all();
+        }
+    }
+
+    fn guards_of(&self, holder: Holder) -> usize {
+        self.guards[holder as usize].load(SeqCst)
     }
 
     fn deadline_of(&self, plan: Plan) -> Time {
@@ -150,7 +200,11 @@ impl Lifecycle {
             return Verdict::Continue(end);
         }
         // Each loop reports the work of its own that is cut off. Guards belong to none.
-        state.report.timed_out |= now >= deadline && self.guards.load(SeqCst) > 0;
+        if now >= deadline {
+            state.report.unreleased_guards = self.guards_of(Holder::User);
+            state.report.timed_out |= state.report.unreleased_guards > 0;
+            state.report.timed_out |= self.guards_of(Holder::Engine) > 0;
+        }
         state.phase = Phase::Ending { deadline };
         drop(state);
         self.nudge_all();
@@ -167,15 +221,38 @@ impl Lifecycle {
         drop(state);
         if let Some(report) = final_report {
             self.announce();
+            self.await_blocking_jobs();
             self.conclude(report);
-            self.loop_ended.notify_all();
+            self.wake_supervisor.notify_all();
         } else if has_failed {
             // The others may have been waiting for this one to rest.
             self.nudge_all();
         }
     }
 
-    fn conclude(&self, report: ShutdownReport) {
+    /// Waits until the deadline at most. A virtual clock may never get there, so the time that
+    /// is left also runs out in real time.
+    fn await_blocking_jobs(&self) {
+        let left = || {
+            let deadline = lock(&self.state).phase.deadline();
+            deadline.map_or(Duration::ZERO, |it| it.since(self.clock.now()))
+        };
+        let (began, left_at_first) = (Instant::now(), left());
+        loop {
+            let wait = left().min(left_at_first.saturating_sub(began.elapsed()));
+            if wait.is_zero() || self.blocking.jobs.wait_until_idle(wait.min(JOB_POLL)) {
+                return;
+            }
+        }
+    }
+
+    fn conclude(&self, mut report: ShutdownReport) {
+        let jobs = self.blocking.close();
+        report.dropped_tasks += jobs.dropped;
+        report.abandoned_jobs = jobs.running;
+        // If every loop has failed, there was no deadline.
+        let had_deadline = lock(&self.state).phase.deadline().is_some();
+        report.timed_out |= had_deadline && jobs.dropped + jobs.running > 0;
         if !report.is_clean() && self.terminated.get().is_none() {
             tracing::warn!(report = report.to_string(), "the shutdown was cut short");
         }
@@ -183,19 +260,20 @@ impl Lifecycle {
     }
 
     /// Loops keep the timeout themselves, unless they are stuck. This thread keeps it then.
-    fn supervise(self: &Arc<Self>, state: &mut State, deadline: Time) {
+    fn supervise(self: &Arc<Self>, state: &mut State) {
         let lifecycle = self.clone();
         let builder = thread::Builder::new().name("loopgroup-stop".to_owned());
-        match builder.spawn(move || lifecycle.give_up_at(deadline.after(GRACE))) {
+        match builder.spawn(move || lifecycle.give_up_after_grace()) {
             Ok(supervisor) => state.supervisor = Some(supervisor),
             Err(error) => tracing::warn!(%error, "a stuck loop would hold this shutdown for good"),
         }
     }
 
-    fn give_up_at(&self, deadline: Time) {
+    fn give_up_after_grace(&self) {
         let mut state = lock(&self.state);
         while !state.live.is_empty() {
-            let left = deadline.since(self.clock.now());
+            let deadline = state.phase.deadline().unwrap_or(Time::NEVER);
+            let left = deadline.after(GRACE).since(self.clock.now());
             if left.is_zero() {
                 let mut report = state.report.clone();
                 (report.timed_out, report.stuck_loops) = (true, state.live.clone());
@@ -204,43 +282,14 @@ impl Lifecycle {
                 return self.conclude(report);
             }
             // In steps, because a virtual clock may jump.
-            let waited = self.loop_ended.wait_timeout(state, left.min(GRACE));
+            let waited = self.wake_supervisor.wait_timeout(state, left.min(GRACE));
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
     }
 
-    pub(crate) fn take_supervisor(&self) -> Option<JoinHandle<()>> {
-        lock(&self.state).supervisor.take()
-    }
-}
-
-/// Holds up a graceful shutdown while it lives, though never past the timeout.
-///
-/// Queued tasks and open connections hold a shutdown by themselves. Futures and timers do not, so
-/// give one of these to any that must finish.
-#[must_use = "the guard holds the shutdown only while it lives"]
-pub struct ShutdownGuard(Arc<Lifecycle>);
-
-impl ShutdownGuard {
-    pub(crate) fn new(lifecycle: &Arc<Lifecycle>) -> Self {
-        lifecycle.quiescence.mark_busy();
-        lifecycle.guards.fetch_add(1, SeqCst);
-        Self(lifecycle.clone())
-    }
-}
-
-impl Drop for ShutdownGuard {
-    fn drop(&mut self) {
-        self.0.guards.fetch_sub(1, SeqCst);
-        self.0.quiescence.mark_idle(self.0.clock.now());
-        if self.0.has_begun() {
-            self.0.nudge_all();
-        }
-    }
-}
-
-impl fmt::Debug for ShutdownGuard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ShutdownGuard")
+    /// Once the group has ended: its threads, other than the loops', that are about to end too.
+    pub(crate) fn take_helper_threads(&self) -> impl Iterator<Item = JoinHandle<()>> + use<> {
+        let supervisor = lock(&self.state).supervisor.take();
+        self.blocking.take_ending_threads().chain(supervisor)
     }
 }

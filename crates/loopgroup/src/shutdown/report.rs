@@ -6,12 +6,15 @@ pub struct ShutdownReport {
     pub(crate) timed_out: bool,
     pub(crate) dropped_tasks: usize,
     pub(crate) aborted_connections: usize,
+    pub(crate) abandoned_jobs: usize,
+    pub(crate) unreleased_guards: usize,
     pub(crate) stuck_loops: Vec<usize>,
     pub(crate) failures: Vec<(usize, String)>,
 }
 
 impl ShutdownReport {
-    /// Whether every accepted task ran, every connection closed in order, and no loop failed.
+    /// Whether nothing was cut off: every accepted task and blocking job ran to its end, every
+    /// connection closed in order, every guard was waited for, and no loop failed.
     pub fn is_clean(&self) -> bool {
         *self == Self::default()
     }
@@ -21,7 +24,7 @@ impl ShutdownReport {
         self.timed_out
     }
 
-    /// Tasks that were accepted and never ran. Their promises ended as cancelled.
+    /// Tasks and blocking jobs that were accepted and never began. Their promises ended as cancelled.
     pub fn dropped_tasks(&self) -> usize {
         self.dropped_tasks
     }
@@ -29,6 +32,16 @@ impl ShutdownReport {
     /// Connections that were still open at the end.
     pub fn aborted_connections(&self) -> usize {
         self.aborted_connections
+    }
+
+    /// Blocking jobs that were still running at the end. Nothing stops them but the process's exit.
+    pub fn abandoned_jobs(&self) -> usize {
+        self.abandoned_jobs
+    }
+
+    /// [Guards](crate::ShutdownGuard) that were still held when the group stopped waiting for them.
+    pub fn unreleased_guards(&self) -> usize {
+        self.unreleased_guards
     }
 
     /// The indices of the loops that were still inside user code after the timeout. Each ends when
@@ -61,6 +74,12 @@ impl fmt::Display for ShutdownReport {
             f,
             "the shutdown {how}: {tasks} tasks dropped, {connections} connections aborted"
         )?;
+        if self.abandoned_jobs > 0 {
+            write!(f, ", {} blocking jobs abandoned", self.abandoned_jobs)?;
+        }
+        if self.unreleased_guards > 0 {
+            write!(f, ", {} guards still held", self.unreleased_guards)?;
+        }
         for index in &self.stuck_loops {
             write!(f, "; loop {index} is stuck")?;
         }

@@ -33,6 +33,10 @@ impl Activity {
         Self(Kind::Work("future spawned", origin))
     }
 
+    pub(crate) fn blocking_job(origin: &'static Location<'static>) -> Self {
+        Self(Kind::Work("blocking job spawned", origin))
+    }
+
     pub(crate) fn of_handler(type_name: &'static str, peer: Option<SocketAddr>) -> Self {
         Self(Kind::Handler(type_name, peer))
     }
@@ -41,7 +45,7 @@ impl Activity {
         Self(Kind::Other(what))
     }
 
-    /// Where the task, timer or future was handed to the loop.
+    /// Where the task, timer, future or blocking job was handed to the loop.
     pub fn location(&self) -> Option<&'static Location<'static>> {
         match self.0 {
             Kind::Work(_, origin) => Some(origin),
@@ -106,6 +110,12 @@ impl fmt::Display for PanicReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} panicked: {:?}", self.activity, self.message)
     }
+}
+
+/// Where the panics of a loop's user code go, from any thread.
+pub(crate) trait ReportPanic: Send + Sync {
+    /// Counts the panic, tells the group's hook, and returns the panic's text.
+    fn report_panic(&self, activity: Activity, payload: Box<dyn Any + Send>) -> String;
 }
 
 /// The default hook. A peer may be able to cause panics, and to choose their text.

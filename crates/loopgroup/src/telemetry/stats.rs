@@ -24,13 +24,18 @@ impl Counter {
         self.set(self.get().wrapping_add(amount as u64));
     }
 
+    /// For a counter that has several writers, all of which must use this.
+    pub(crate) fn add_from_any_thread(&self, amount: usize) {
+        self.0.fetch_add(amount as u64, Relaxed);
+    }
+
     #[inline]
     pub(crate) fn subtract(&self, amount: usize) {
         self.set(self.get().wrapping_sub(amount as u64));
     }
 }
 
-/// Written by the loop alone.
+/// Written by the loop alone, but for `panics`.
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub(crate) struct Stats {

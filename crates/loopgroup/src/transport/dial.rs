@@ -90,7 +90,7 @@ impl Dialer {
     async fn reach_by_name(&self, event_loop: &EventLoop, name: String) -> io::Result<Opening> {
         let began = now();
         let resolver = self.resolver.clone();
-        let look_up = event_loop.run_blocking((), move || resolver(&name))?;
+        let look_up = event_loop.spawn_look_up(move || resolver(&name))?;
         let looked_up = timeout(self.timeout, look_up).await;
         let addresses = looked_up.map_err(|error| context(error.into(), "the look-up"))???;
         let (mut kind, mut failures) = (io::ErrorKind::NotFound, Vec::new());

@@ -1,6 +1,7 @@
 //! Building a group.
 
 mod backend_choice;
+mod blocking_threads;
 mod environment;
 mod failing_children;
 mod mocks;
@@ -11,5 +12,7 @@ mod parts;
 ))]
 mod sandbox;
 mod sick_selectors;
+mod thread_hooks;
+mod tokio_runtime;
 
 pub(crate) use parts::{assert_echoes, echo_server};

@@ -1,6 +1,10 @@
 //! How a group ends.
 
+mod blocking_jobs;
 mod graceful;
 mod immediate;
+mod nested;
 mod ownership;
+#[cfg(unix)]
+mod signals;
 mod timeout;
