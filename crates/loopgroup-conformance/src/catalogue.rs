@@ -94,6 +94,14 @@ macro_rules! __catalogue {
                 rapid_pauses_cause_no_gap_repeat_or_stall,
                 a_reset_while_paused_causes_no_spin_and_is_reported_once,
             }
+            seam::quirks {
+                a_pause_leaves_a_crowd_in_the_backlog,
+                the_peers_half_close_does_not_answer_a_wait_to_write,
+                an_urgent_byte_alone_causes_no_spin,
+                a_passed_descriptor_does_not_stall_the_bytes_behind_it if unix,
+                the_end_of_a_unix_stream_is_seen_though_it_comes_with_bytes if unix,
+                every_batch_comes_back_with_its_bytes_alive,
+            }
             seam::receive {
                 a_long_stream_arrives_whole_in_buffers_that_can_be_kept,
                 buffers_of_any_size_will_do,

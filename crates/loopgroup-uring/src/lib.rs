@@ -1,8 +1,8 @@
 //! The `io_uring` backend of loopgroup, for Linux 5.19 and later.
 //!
-//! It is built on completions. A listener has one multishot accept in the kernel and a stream one
-//! multishot receive, so a message costs one request: its reply. All requests of a turn go in
-//! with the one system call that also waits. Each newer [`Feature`] is found by trying it.
+//! It is built on completions. A TCP stream has one multishot receive in the kernel, so a message
+//! costs one request: its reply. All requests of a turn go in with the one system call that also
+//! waits. Each newer [`Feature`] is found by trying it.
 //!
 //! The crate compiles on every target. Where there is no `io_uring`, opening fails as
 //! [`Unsupported`](std::io::ErrorKind::Unsupported).
@@ -23,14 +23,18 @@
 //! - **A send never waits in the kernel.** A waiting send to a peer that has half closed is
 //!   handed to a kernel thread, one for each connection. So a send that finds the socket full
 //!   comes back, and an edge-triggered poll says when to try again.
-//! - **The rings are small**, about 40 KiB of locked memory for each loop. Requests that do not
-//!   fit wait in order in a backlog, and the kernel keeps completions that do not fit.
+//! - **A listener is only polled**, and accepts one client for each event that is taken. So a pause
+//!   leaves all the others in the backlog.
+//! - **The rings are small**, about 40 KiB for each loop. Requests that do not fit wait in order in
+//!   a backlog, and the kernel keeps completions that do not fit.
+//! - **A thread keeps up to eight rings that it has finished with.** Closing one would interrupt a
+//!   later system call. The ninth closes them all, and waits some 40 ms until that has passed.
 //!
 //! # Invariants
 //!
 //! 1. A source has at most one request of each kind in flight. It is in flight from when it is
 //!    queued until its last completion has been *interpreted*, which `next_event` does.
-//! 2. A source's descriptor, batch and message header stay in its slot while a request that names
+//! 2. A source's descriptor, batch and message header stay in its state while a request that names
 //!    them is in flight. `Detached` is queued when none is.
 //! 3. Requests reach the kernel in order, so a cancel never meets a later request of its kind.
 //! 4. A receive buffer is the kernel's from when it is offered until a completion names it.

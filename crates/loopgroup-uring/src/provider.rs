@@ -13,7 +13,7 @@ const MAX_ENTRIES: u32 = 1 << 15;
 /// ```
 /// use loopgroup_uring::{Feature, UringProvider};
 ///
-/// let provider = UringProvider::new().receive_buffers(256).without(Feature::MultishotAccept);
+/// let provider = UringProvider::new().receive_buffers(256).without(Feature::DeferTaskRun);
 /// ```
 #[derive(Clone, Debug)]
 pub struct UringProvider {
@@ -31,7 +31,8 @@ pub enum Feature {
     DeferTaskRun,
     /// The ring is entered without a look-up of its descriptor (Linux 5.18).
     RegisteredRing,
-    /// One request accepts many connections (Linux 5.19).
+    /// One request accepts many connections (Linux 5.19). The backend always does without it: such
+    /// a request empties the backlog before a pause can take hold.
     MultishotAccept,
     /// One request receives many times (Linux 6.0).
     MultishotReceive,
@@ -50,7 +51,7 @@ impl UringProvider {
         }
     }
 
-    /// How many requests one system call submits; 256 by default. Each entry locks 64 bytes.
+    /// How many requests one system call submits; 256 by default. Each entry takes 64 bytes.
     #[must_use]
     pub fn submission_entries(mut self, entries: u32) -> Self {
         self.submission_entries = entries.clamp(1, MAX_ENTRIES);
@@ -58,7 +59,7 @@ impl UringProvider {
     }
 
     /// How many completions one system call collects; 1,024 by default, and never fewer than
-    /// the submission entries. Each entry locks 16 bytes. An overflow costs time, not data.
+    /// the submission entries. Each entry takes 16 bytes. An overflow costs time, not data.
     #[must_use]
     pub fn completion_entries(mut self, entries: u32) -> Self {
         self.completion_entries = entries.clamp(1, 2 * MAX_ENTRIES);

@@ -9,6 +9,7 @@ pub(crate) mod fairness;
 pub(crate) mod model;
 pub(crate) mod opening;
 pub(crate) mod pause;
+pub(crate) mod quirks;
 pub(crate) mod receive;
 pub(crate) mod refusals;
 pub(crate) mod send;

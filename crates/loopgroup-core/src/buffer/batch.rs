@@ -2,6 +2,7 @@ use std::collections::VecDeque;
 
 use bytes::BytesMut;
 
+use super::panics::Panics;
 use super::{BufferPool, Chunk};
 
 /// Below this size, copying a chunk is cheaper than giving it an `iovec` of its own.
@@ -11,6 +12,12 @@ const COALESCE_BELOW: usize = 512;
 ///
 /// The bytes stay at their addresses when a batch is moved, so a backend that owns a batch can
 /// lend them to the kernel.
+///
+/// # Panics
+///
+/// A chunk's [owner](bytes::Bytes::from_owner) may panic when it is dropped. Advancing or dropping
+/// a batch finishes its work first, and then passes the panic on. If there were several, the
+/// payload is a `Vec<Box<dyn Any + Send>>` of them all.
 #[derive(Debug, Default)]
 pub struct Batch(Box<Chunks>);
 
@@ -18,6 +25,16 @@ pub struct Batch(Box<Chunks>);
 struct Chunks {
     list: VecDeque<Chunk>,
     bytes: usize,
+}
+
+impl Drop for Chunks {
+    fn drop(&mut self) {
+        let mut panics = Panics::default();
+        for chunk in self.list.drain(..) {
+            panics.catch(|| drop(chunk));
+        }
+        panics.resume();
+    }
 }
 
 impl Batch {
@@ -75,31 +92,24 @@ impl Batch {
     /// Drops the first `count` bytes, or all if there are fewer. Spent buffers go to `pool`.
     #[inline]
     pub fn advance(&mut self, count: usize, pool: &BufferPool) {
-        if count < self.0.bytes {
-            return self.advance_within(count, pool);
-        }
-        self.0.bytes = 0;
-        while let Some(chunk) = self.0.list.pop_front() {
-            chunk.recycle(pool);
-        }
-    }
-
-    #[inline(never)]
-    fn advance_within(&mut self, mut left: usize, pool: &BufferPool) {
+        let mut left = count.min(self.0.bytes);
         self.0.bytes -= left;
+        let mut panics = Panics::default();
         while let Some(first) = self.0.list.front_mut() {
             if left < first.len() {
                 first.advance(left);
-                return;
+                break;
             }
             left -= first.len();
             if let Some(chunk) = self.0.list.pop_front() {
-                chunk.recycle(pool);
+                chunk.recycle(pool, &mut panics);
             }
         }
+        panics.resume();
     }
 
-    pub(super) fn slots(&self) -> usize {
+    /// How many chunks it has room for.
+    pub(super) fn chunk_capacity(&self) -> usize {
         self.0.list.capacity()
     }
 }

@@ -3,6 +3,7 @@ use std::ops::Deref;
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::BufferPool;
+use super::panics::Panics;
 
 /// Owned bytes on their way out. Every usual byte container converts into one without a copy.
 ///
@@ -38,10 +39,13 @@ impl Chunk {
 
     /// Gives the buffer behind the chunk to `pool`, unless somebody else still refers to it.
     #[inline]
-    pub(super) fn recycle(self, pool: &BufferPool) {
+    pub(super) fn recycle(self, pool: &BufferPool, panics: &mut Panics) {
         match self.0 {
             Repr::Unique(buffer) => pool.give(buffer),
-            Repr::Shared(bytes) => bytes.try_into_mut().map_or((), |buffer| pool.give(buffer)),
+            Repr::Shared(bytes) => match bytes.try_into_mut() {
+                Ok(buffer) => pool.give(buffer),
+                Err(bytes) => panics.catch(|| drop(bytes)),
+            },
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod chunk;
+mod panics;
 mod pool;
 mod small;
 

@@ -11,7 +11,7 @@ const DEFAULT_BUFFER_SIZE: usize = 32 * 1024;
 const MAX_SPARE_BUFFERS: usize = 256;
 const MAX_SPARE_BATCHES: usize = 1024;
 /// A batch that once held a long list is freed, so that the pool stays small.
-const MAX_SPARE_BATCH_SLOTS: usize = 16;
+const MAX_SPARE_BATCH_CHUNKS: usize = 16;
 
 /// One loop's receive buffers, all of one size, and smaller ones for copies. Clones share the pool.
 ///
@@ -118,7 +118,7 @@ impl BufferPool {
             batch.advance(usize::MAX, self);
         }
         let mut batches = self.0.batches.borrow_mut();
-        if batches.len() < MAX_SPARE_BATCHES && batch.slots() <= MAX_SPARE_BATCH_SLOTS {
+        if batches.len() < MAX_SPARE_BATCHES && batch.chunk_capacity() <= MAX_SPARE_BATCH_CHUNKS {
             batches.push(batch);
         }
     }

@@ -1,8 +1,8 @@
 //! Lifts a readiness interface to a [`Selector`](crate::Selector), so that accepting, reading,
 //! writing and fairness are written once for all such backends.
 
-mod inbox;
 mod poller;
+mod read_buffers;
 mod selector;
 mod socket;
 mod watched;

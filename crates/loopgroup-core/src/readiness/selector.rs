@@ -4,7 +4,7 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::inbox::Inbox;
+use super::read_buffers::ReadBuffers;
 use super::watched::{Input, Reading, Sending, Watched};
 use super::{PollEvents, Poller, Trigger, socket};
 use crate::{
@@ -38,7 +38,7 @@ pub struct PollingSelector<P: Poller> {
     /// Reads that the first of `round` has had.
     reads: usize,
     next_round: Vec<Token>,
-    inbox: Inbox,
+    buffers: ReadBuffers,
     last_row: Row,
 }
 
@@ -60,7 +60,7 @@ impl<P: Poller> PollingSelector<P> {
             round: VecDeque::new(),
             reads: 0,
             next_round: Vec::new(),
-            inbox: Inbox::new(config.pool()),
+            buffers: ReadBuffers::new(config.pool()),
             last_row: Row::Reads,
         }
     }
@@ -125,7 +125,8 @@ impl<P: Poller> PollingSelector<P> {
                 let op = Op::Attach(source, role);
                 return Err(Refused::invalid(op, "the token is in use or out of range"));
             }
-            self.sources.insert(token, Some(Watched::new(source, role)));
+            let watched = Watched::new(source, role, self.poller.trigger());
+            self.sources.insert(token, Some(watched));
             return Ok(());
         }
         let Some(Some(watched)) = self.sources.get_mut(token) else {
@@ -214,7 +215,7 @@ impl<P: Poller> PollingSelector<P> {
                     let report = |event| self.events.push_back((token, event));
                     match watched.role {
                         Role::Listener => accept(watched).into_iter().for_each(report),
-                        _ => bytes += receive(watched, &mut self.inbox, report),
+                        _ => bytes += receive(watched, &mut self.buffers, report),
                     }
                     self.reads += (self.events.len() - before).saturating_sub(1);
                 }
@@ -314,8 +315,12 @@ fn send(watched: &mut Watched, batch: Batch) -> Option<Sent> {
 
 /// Reads once, and returns the count of bytes.
 #[inline(always)]
-fn receive(watched: &mut Watched, inbox: &mut Inbox, mut report: impl FnMut(Event)) -> usize {
-    match inbox.read(&watched.source) {
+fn receive(
+    watched: &mut Watched,
+    buffers: &mut ReadBuffers,
+    mut report: impl FnMut(Event),
+) -> usize {
+    match buffers.read(&watched.source) {
         Ok(delivery) if delivery.bytes == 0 => {
             watched.reading = Reading::Ended;
             report(Event::Eof);
@@ -325,7 +330,7 @@ fn receive(watched: &mut Watched, inbox: &mut Inbox, mut report: impl FnMut(Even
                 watched.input = Input::Drained;
             }
             for index in 0..delivery.buffers {
-                report(Event::Received(inbox.claim(&delivery, index)));
+                report(Event::Received(buffers.claim(&delivery, index)));
             }
             return delivery.bytes;
         }

@@ -8,19 +8,27 @@ use socket2::{MaybeUninitSlice, SockAddr, SockRef, Socket};
 
 use crate::{Accepted, Batch, Source};
 
+#[cfg(unix)]
+const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
+#[cfg(windows)]
+const SEND_FLAGS: i32 = 0;
+
 cfg_if::cfg_if! {
     if #[cfg(any(windows, target_vendor = "apple"))] {
-        // Windows has no `SIGPIPE`. On Apple's systems `socket2` sets `SO_NOSIGPIPE` instead.
-        const SEND_FLAGS: i32 = 0;
-
         fn accept_nonblocking(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+            // Apple's `accept` takes the client off the backlog first, and drops it if there is
+            // then no descriptor. Fail before that, so that the client waits as it does elsewhere.
+            #[cfg(target_vendor = "apple")]
+            drop(listener.try_clone()?);
             let (socket, peer) = listener.accept()?;
+            // An adopted listener may have no such option to pass on. Setting it fails if the peer
+            // has gone, which `SEND_FLAGS` covers; what that peer sent can still be read.
+            #[cfg(target_vendor = "apple")]
+            let _ = socket.set_nosigpipe(true);
             socket.set_nonblocking(true)?;
             Ok((socket, peer))
         }
     } else {
-        const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
-
         fn accept_nonblocking(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
             listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)
         }
@@ -59,10 +67,26 @@ pub(super) fn accept(listener: &Source) -> io::Result<Accepted> {
     Ok(Accepted::new(Source::new(socket), peer.as_socket()))
 }
 
+/// Whether `stream` has an IP address.
+pub(super) fn is_tcp(stream: &Source) -> bool {
+    let address = SockRef::from(stream).local_addr();
+    address.is_ok_and(|address| address.is_ipv4() || address.is_ipv6())
+}
+
+/// Windows calls a socket readable for as long as it holds an urgent byte, which no plain read
+/// takes. Other systems drop the byte when a read passes its place.
+pub(super) fn discard_urgent_byte(stream: &Source) {
+    if cfg!(windows) {
+        let _ = SockRef::from(stream).recv_out_of_band(&mut [MaybeUninit::uninit(); 64]);
+    }
+}
+
 /// Reads into the spare room of `buffer`.
 #[inline(always)]
 pub(super) fn receive(stream: &Source, buffer: &mut BytesMut) -> io::Result<usize> {
-    let count = receive_into(stream, buffer.spare_capacity_mut())?;
+    let room = buffer.spare_capacity_mut();
+    // A socket of another type may report the length of a message that did not fit.
+    let count = receive_into(stream, room)?.min(room.len());
     // SAFETY: `recv` initialised the first `count` bytes of the spare room that it was given.
     unsafe { buffer.set_len(buffer.len() + count) };
     Ok(count)
@@ -83,7 +107,7 @@ pub(super) fn receive_scattered<const N: usize>(
         unsafe { buffer.set_len(buffer.len() + part) };
         left -= part;
     }
-    Ok(count)
+    Ok(count - left)
 }
 
 #[inline(always)]

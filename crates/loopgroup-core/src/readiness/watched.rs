@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Poller, Trigger};
+use super::{Poller, Trigger, socket};
 use crate::{Batch, Interest, Ready, Role, Source, Token};
 
 pub(super) struct Watched {
@@ -14,6 +14,8 @@ pub(super) struct Watched {
     pub(super) armed: Option<Interest>,
     /// Whether the token is in the selector's list of sources to read.
     pub(super) listed: bool,
+    /// What a report of input means for this source.
+    input_when_ready: Input,
     registration: Registration,
 }
 
@@ -31,9 +33,9 @@ pub(super) enum Input {
     Drained,
     /// A short read drains it.
     Available,
-    /// An end of input, an error or an urgent mark waits behind the bytes, and no new edge will
-    /// say so. Only `WouldBlock` drains it.
-    Interrupted,
+    /// A read may stop short of the rest, and no new edge will say so: before an end of input, an
+    /// error, an urgent mark or a passed descriptor. Only `WouldBlock` drains it.
+    Segmented,
 }
 
 pub(super) enum Sending {
@@ -54,8 +56,16 @@ enum Registration {
 }
 
 impl Watched {
-    pub(super) fn new(source: Source, role: Role) -> Self {
+    pub(super) fn new(source: Source, role: Role, trigger: Trigger) -> Self {
+        // A Unix socket ends a read at each descriptor that is passed, and no flag tells of one.
+        let may_stall =
+            trigger == Trigger::Edge && role == Role::Stream && !socket::is_tcp(&source);
         Self {
+            input_when_ready: if may_stall {
+                Input::Segmented
+            } else {
+                Input::Available
+            },
             source,
             role,
             reading: Reading::Paused,
@@ -97,9 +107,12 @@ impl Watched {
             self.registration = Registration::Spent;
         }
         if ready.intersects(Ready::HANG_UP | Ready::ERROR | Ready::URGENT) {
-            self.input = Input::Interrupted;
+            self.input = Input::Segmented;
+            if ready.contains(Ready::URGENT) && self.role == Role::Stream {
+                socket::discard_urgent_byte(&self.source);
+            }
         } else if ready.contains(Ready::READABLE) {
-            self.input = self.input.max(Input::Available);
+            self.input = self.input.max(self.input_when_ready);
         }
     }
 

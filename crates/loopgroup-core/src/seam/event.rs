@@ -56,6 +56,14 @@ impl Accepted {
     /// again, where any other error is reported as [`Event::Failed`].
     pub fn is_transient(error: &io::Error) -> bool {
         use io::ErrorKind::*;
+        // Linux hands over the network error that is pending on the new socket: see accept(2).
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        if let Some(
+            libc::ENETDOWN | libc::ENOPROTOOPT | libc::EHOSTDOWN | libc::ENONET | libc::EOPNOTSUPP,
+        ) = error.raw_os_error()
+        {
+            return true;
+        }
         #[cfg(unix)]
         if error.raw_os_error() == Some(libc::EPROTO) {
             return true;

@@ -1,7 +1,9 @@
 //! Tests of core's public API. They make no system call that Miri lacks.
 
+mod accept_errors;
 mod batch;
 mod chooser;
+mod destructors;
 mod executor;
 mod pool;
 mod queue;

@@ -1,13 +1,16 @@
 //! Turns completions into events.
 
 use std::io;
-use std::net::SocketAddr;
 
-use loopgroup_core::{Accepted, Event, Ready, Received, Sent, Source, Token};
+use loopgroup_core::{Event, Interest, Ready, Received, Sent, Token};
 
 use super::request::{Completion, Kind, Request, Shots};
 use super::selector::UringSelector;
-use super::slot::{Flight, Life, Reading};
+use super::source::{Life, Progress, Reading, Receiving};
+
+/// The kernel also reports the peer's half-close, which changes nothing for a writer.
+const ENDS_A_WAIT_TO_WRITE: libc::c_short =
+    libc::POLLOUT | libc::POLLERR | libc::POLLHUP | libc::POLLNVAL;
 
 impl UringSelector {
     #[inline]
@@ -16,12 +19,13 @@ impl UringSelector {
         let event = match completion.key().kind() {
             Kind::Send => return self.on_send(token, &completion),
             Kind::Receive => self.on_receive(token, completion),
-            Kind::Accept => self.on_accept(token, completion),
+            Kind::Client => self.accept(token, completion.result().map(|_| 0)),
+            Kind::NextClient => self.accept(token, completion.result()),
             Kind::Ready => self.on_ready(token, &completion),
             Kind::Writable => self.on_writable(token, &completion),
             Kind::Cancel => {
                 // It misses a request that has ended, but also one that is about to be retried.
-                self.slots.get_mut(token)?.cancel_again();
+                self.sources.get_mut(token)?.cancel_again();
                 None
             }
             Kind::Wake => {
@@ -30,7 +34,7 @@ impl UringSelector {
                 }
                 return None;
             }
-            Kind::Detached => return self.slots.remove(token).map(|_| Event::Detached),
+            Kind::Detached => return self.sources.remove(token).map(|_| Event::Detached),
         };
         if is_last {
             self.settle(token);
@@ -42,17 +46,18 @@ impl UringSelector {
     fn on_receive(&mut self, token: Token, completion: Completion) -> Option<Event> {
         let (key, result, is_last) = (completion.key(), completion.result(), completion.is_last());
         let bytes = self.buffers.claim(completion);
-        let slot = self.slots.get_mut(token)?;
+        let state = self.sources.get_mut(token)?;
         if is_last {
-            slot.input = Flight::Idle;
+            state.input = Progress::Idle;
         }
         let end = match result {
             Ok(0) => Event::Eof,
             Ok(count) => {
-                if self.kernel.receive == Shots::Many {
-                    slot.flooding = count == self.buffers.buffer_size();
-                    if slot.flooding {
-                        slot.input.outdate();
+                if self.shots == Shots::Many && state.receiving != Receiving::NotTcp {
+                    state.receiving = Receiving::Normal;
+                    if count == self.buffers.buffer_size() {
+                        state.receiving = Receiving::Flooded;
+                        state.input.outdate();
                         self.settle(token);
                     }
                 }
@@ -61,33 +66,33 @@ impl UringSelector {
                 return Some(Event::Received(Received::new(bytes?, more)));
             }
             Err(libc::ENOBUFS) => {
-                slot.input = Flight::Starved;
+                state.input = Progress::Starved;
                 self.starved.push_back(token);
                 return None;
             }
             Err(errno) if is_interruption(errno) => return None,
             Err(errno) => Event::Failed(io::Error::from_raw_os_error(errno)),
         };
-        slot.reading = Reading::Ended;
+        state.reading = Reading::Ended;
         Some(end)
     }
 
     #[inline]
     fn on_send(&mut self, token: Token, completion: &Completion) -> Option<Event> {
-        let slot = self.slots.get_mut(token)?;
-        let is_attached = slot.life == Life::Attached;
+        let state = self.sources.get_mut(token)?;
+        let is_attached = state.life == Life::Attached;
         let result = match completion.result() {
             Err(errno) if is_interruption(errno) && is_attached => {
-                slot.block();
+                state.block();
                 // A poll left over from an earlier wait may have spent its edge.
-                slot.writable.outdate();
+                state.writable.outdate();
                 self.settle(token);
                 return None;
             }
             Err(errno) if is_interruption(errno) => Ok(0),
             _ => completion.io_result(),
         };
-        let batch = slot.end_send(&mut self.headers)?;
+        let batch = state.end_send(&mut self.headers)?;
         if !is_attached {
             self.settle(token);
         }
@@ -96,22 +101,21 @@ impl UringSelector {
 
     #[inline(never)]
     fn on_writable(&mut self, token: Token, completion: &Completion) -> Option<Event> {
-        let slot = self.slots.get_mut(token)?;
+        let state = self.sources.get_mut(token)?;
         if completion.is_last() {
-            slot.writable = Flight::Idle;
+            state.writable = Progress::Idle;
         }
-        if !slot.is_blocked() {
+        if !state.is_blocked() {
             return None;
         }
         match completion.result() {
-            // The peer's half-close is reported too, and changes nothing for a send.
-            Ok(events) if has(events, libc::POLLOUT | libc::POLLERR | libc::POLLHUP) => {
-                slot.send(token, &mut self.ring);
+            Ok(events) if has(events, ENDS_A_WAIT_TO_WRITE) => {
+                state.send(token, &mut self.ring);
                 self.settle(token);
                 None
             }
             Err(errno) if !is_interruption(errno) => {
-                let batch = slot.end_send(&mut self.headers)?;
+                let batch = state.end_send(&mut self.headers)?;
                 Some(Event::Sent(Sent::new(batch, completion.io_result())))
             }
             _ => None,
@@ -119,34 +123,21 @@ impl UringSelector {
     }
 
     #[inline(never)]
-    fn on_accept(&mut self, token: Token, completion: Completion) -> Option<Event> {
-        let slot = self.slots.get_mut(token)?;
-        if completion.is_last() {
-            slot.input = Flight::Idle;
-        }
-        match completion.into_socket() {
-            Ok(socket) => {
-                let peer = rustix::net::getpeername(&socket).ok().flatten();
-                let peer = peer.and_then(|address| SocketAddr::try_from(address).ok());
-                Some(Event::Accepted(Accepted::new(Source::new(socket), peer)))
-            }
-            Err(error) if error.raw_os_error().is_some_and(is_interruption) => None,
-            Err(error) if Accepted::is_transient(&error) => None,
-            Err(error) => {
-                slot.reading = Reading::Paused;
-                Some(Event::Failed(error))
-            }
-        }
-    }
-
-    #[inline(never)]
     fn on_ready(&mut self, token: Token, completion: &Completion) -> Option<Event> {
-        let slot = self.slots.get_mut(token)?;
-        let was_current = std::mem::replace(&mut slot.ready, Flight::Idle) == Flight::Active;
-        if !was_current || completion.result().is_err_and(is_interruption) {
+        let state = self.sources.get_mut(token)?;
+        let was_current = state.ready == Progress::Active;
+        if completion.is_last() {
+            state.ready = Progress::Idle;
+        }
+        let is_answer = |interest: &mut Interest| match completion.result() {
+            Ok(events) => interest.has_read() || has(events, ENDS_A_WAIT_TO_WRITE),
+            Err(errno) => !is_interruption(errno),
+        };
+        if !was_current || state.armed.take_if(is_answer).is_none() {
             return None;
         }
-        slot.armed.take()?;
+        state.ready.outdate();
+        self.settle(token);
         Some(
             completion
                 .io_result()
@@ -157,7 +148,7 @@ impl UringSelector {
 
 /// Whether a request that ended with `errno` did nothing, and can be made again.
 #[inline]
-fn is_interruption(errno: i32) -> bool {
+pub(super) fn is_interruption(errno: i32) -> bool {
     matches!(errno, libc::ECANCELED | libc::EAGAIN | libc::EINTR)
 }
 

@@ -1,13 +1,16 @@
+mod accept;
 mod buffers;
 mod diagnosis;
 mod events;
 mod outgoing;
 mod probe;
 mod quota;
+mod registry;
 mod request;
+mod retirement;
 mod ring;
 mod selector;
-mod slot;
+mod source;
 mod teardown;
 mod waker;
 

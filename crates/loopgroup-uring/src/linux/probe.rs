@@ -8,10 +8,8 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use loopgroup_core::Token;
-
 use super::diagnosis::Call;
-use super::request::{Request, Shots};
+use super::request::{NO_SOURCE, Request, Shots};
 use super::ring::Ring;
 use crate::{Feature, UringProvider};
 
@@ -19,40 +17,25 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// What one multishot receive may deliver, give or take a buffer.
 const LIMITED: Shots = Shots::UpTo(256 * 1024);
 
-/// The best kinds of request that both the kernel and the settings allow.
-#[derive(Clone, Copy)]
-pub(super) struct Abilities {
-    pub(super) accept: Shots,
-    pub(super) receive: Shots,
-}
-
+/// The best kind of receive that both the kernel and the settings allow.
 pub(super) fn probe(
     ring: &mut Ring,
     settings: &UringProvider,
     no_socket: BorrowedFd<'_>,
-) -> io::Result<Abilities> {
-    let token = Token::new(0, 0);
-    let receive = |shots| Request::receive(token, no_socket, shots);
+) -> io::Result<Shots> {
+    let receive = |shots| Request::receive(NO_SOURCE, no_socket, shots);
     if !knows(ring, receive(Shots::One))? {
         let why = "the kernel does not receive through io_uring; a security policy may forbid it";
         return Err(io::Error::new(io::ErrorKind::Unsupported, why));
     }
     let mut has =
         |feature, request| io::Result::Ok(settings.allows(feature) && knows(ring, request)?);
-    let accept_many = Request::accept(token, no_socket, Shots::Many);
-    Ok(Abilities {
-        accept: if has(Feature::MultishotAccept, accept_many)? {
-            Shots::Many
-        } else {
-            Shots::One
-        },
-        receive: if !has(Feature::MultishotReceive, receive(Shots::Many))? {
-            Shots::One
-        } else if has(Feature::ReceiveLimit, receive(LIMITED))? {
-            LIMITED
-        } else {
-            Shots::Many
-        },
+    Ok(if !has(Feature::MultishotReceive, receive(Shots::Many))? {
+        Shots::One
+    } else if has(Feature::ReceiveLimit, receive(LIMITED))? {
+        LIMITED
+    } else {
+        Shots::Many
     })
 }
 

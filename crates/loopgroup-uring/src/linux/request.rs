@@ -1,7 +1,7 @@
 //! The requests that go to the kernel, and the completions that come back.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 
 use io_uring::squeue::{Entry, Flags};
 use io_uring::types::Fd;
@@ -10,12 +10,18 @@ use loopgroup_core::{Interest, Token};
 
 use super::buffers::BUFFER_GROUP;
 
-/// What a request is for.
+/// The token of a request that is about no source.
+pub(super) const NO_SOURCE: Token = Token::new(0, 0);
+
+/// What a request is for. [`Key::kind`] lists these in the same order.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Receive,
     Send,
-    Accept,
+    /// The poll that finds a client in a listener's backlog.
+    Client,
+    /// No request: the selector queues this completion itself, to accept once more.
+    NextClient,
     /// The poll that answers an `Arm`.
     Ready,
     /// The poll that ends the wait of a blocked send.
@@ -46,20 +52,26 @@ impl Key {
 
     #[inline]
     pub(super) fn kind(self) -> Kind {
-        use Kind::*;
-        const ALL: [Kind; 8] = [
-            Receive, Send, Accept, Ready, Writable, Cancel, Wake, Detached,
-        ];
-        ALL[(self.0 >> Self::KIND_SHIFT) as usize % ALL.len()]
+        match (self.0 >> Self::KIND_SHIFT) as u8 {
+            0 => Kind::Receive,
+            1 => Kind::Send,
+            2 => Kind::Client,
+            3 => Kind::NextClient,
+            4 => Kind::Ready,
+            5 => Kind::Writable,
+            6 => Kind::Cancel,
+            7 => Kind::Wake,
+            _ => Kind::Detached,
+        }
     }
 }
 
-/// How often a receive or an accept completes.
+/// How often a receive completes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Shots {
     One,
     Many,
-    /// Many, up to a count of bytes. It is for receives only.
+    /// Many, up to a count of bytes.
     UpTo(u32),
 }
 
@@ -78,7 +90,8 @@ impl Request {
     pub(super) fn receive(token: Token, stream: impl AsFd, shots: Shots) -> Self {
         let many = opcode::RecvMulti::new(raw(&stream), BUFFER_GROUP);
         let entry = match shots {
-            Shots::One => opcode::Recv::new(raw(&stream), std::ptr::null_mut(), 0)
+            // The kernel cuts the length down to the buffer's. To Linux 5.19, 0 means no bytes.
+            Shots::One => opcode::Recv::new(raw(&stream), std::ptr::null_mut(), i32::MAX as u32)
                 .buf_group(BUFFER_GROUP)
                 .build()
                 .flags(Flags::BUFFER_SELECT),
@@ -88,25 +101,20 @@ impl Request {
         Self::new(token, Kind::Receive, entry)
     }
 
-    pub(super) fn accept(token: Token, listener: impl AsFd, shots: Shots) -> Self {
-        let (fd, flags) = (raw(&listener), libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
-        let entry = match shots {
-            Shots::One => opcode::Accept::new(fd, std::ptr::null_mut(), std::ptr::null_mut())
-                .flags(flags)
-                .build(),
-            _ => opcode::AcceptMulti::new(fd).flags(flags).build(),
-        };
-        Self::new(token, Kind::Accept, entry)
+    pub(super) fn client(token: Token, listener: impl AsFd) -> Self {
+        let poll = opcode::PollAdd::new(raw(&listener), libc::POLLIN as u32);
+        Self::new(token, Kind::Client, poll.build())
     }
 
-    /// Completes once. The kernel adds errors and hang-ups to every interest.
+    /// The kernel adds errors, hang-ups and the peer's half-close to every interest. The last is no
+    /// answer to a writer, so that poll outlives it, and completes on every edge.
     pub(super) fn ready(token: Token, source: impl AsFd, interest: Interest) -> Self {
         let events = match interest {
-            Interest::Read => libc::POLLIN,
+            Interest::Read => libc::POLLIN | libc::POLLRDHUP,
             Interest::Write => libc::POLLOUT,
-            Interest::Both => libc::POLLIN | libc::POLLOUT,
+            Interest::Both => libc::POLLIN | libc::POLLRDHUP | libc::POLLOUT,
         };
-        let poll = opcode::PollAdd::new(raw(&source), (events | libc::POLLRDHUP) as u32);
+        let poll = opcode::PollAdd::new(raw(&source), events as u32).multi(!interest.has_read());
         Self::new(token, Kind::Ready, poll.build())
     }
 
@@ -118,7 +126,7 @@ impl Request {
 
     pub(super) fn wake(eventfd: impl AsFd) -> Self {
         let poll = opcode::PollAdd::new(raw(&eventfd), libc::POLLIN as u32).multi(true);
-        Self::new(Token::new(0, 0), Kind::Wake, poll.build())
+        Self::new(NO_SOURCE, Kind::Wake, poll.build())
     }
 
     pub(super) fn cancel(token: Token, target: Kind) -> Self {
@@ -142,7 +150,7 @@ pub(super) fn raw(source: &impl AsFd) -> Fd {
     Fd(source.as_fd().as_raw_fd())
 }
 
-/// One answer of the kernel. It owns the buffer or the descriptor that it names, so it is not `Copy`.
+/// One answer of the kernel. It owns the buffer that it names, so it is not `Copy`.
 pub(super) struct Completion {
     key: Key,
     result: i32,
@@ -166,6 +174,14 @@ impl Completion {
 
     pub(super) fn detached(token: Token) -> Self {
         Self::local(Key::new(token, Kind::Detached))
+    }
+
+    /// Its result is `accepted`, the count of clients that the listener has had in a row.
+    pub(super) fn next_client(token: Token, accepted: usize) -> Self {
+        Self {
+            result: accepted as i32,
+            ..Self::local(Key::new(token, Kind::NextClient))
+        }
     }
 
     fn local(key: Key) -> Self {
@@ -201,13 +217,5 @@ impl Completion {
     #[inline]
     pub(super) fn buffer_id(&self) -> Option<u16> {
         cqueue::buffer_select(self.flags)
-    }
-
-    /// The connection that an accept made.
-    pub(super) fn into_socket(self) -> io::Result<OwnedFd> {
-        assert!(self.key.kind() == Kind::Accept);
-        self.io_result()?;
-        // SAFETY: An accept's result is a new descriptor, and only this completion knows of it.
-        Ok(unsafe { OwnedFd::from_raw_fd(self.result) })
     }
 }

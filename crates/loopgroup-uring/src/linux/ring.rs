@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
-use std::os::fd::{AsRawFd, RawFd};
+use std::mem::ManuallyDrop;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 use std::{io, ptr};
 
@@ -10,7 +11,9 @@ use io_uring::types::{SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, Submitter};
 
 use super::diagnosis::Call;
+use super::registry;
 use super::request::{Completion, Request};
+use super::retirement::retire;
 use crate::{Feature, UringProvider};
 
 /// The kernel adds a timeout to its clock, which must not overflow.
@@ -21,9 +24,6 @@ const BUSY_PAUSE: Duration = Duration::from_millis(1);
 const MAX_FREE_POLLS: u8 = 32;
 /// A list that a burst has grown keeps room for this many entries.
 pub(super) const KEPT_ROOM: usize = 1024;
-
-const REGISTER_RING_FDS: u32 = 20;
-const UNREGISTER_RING_FDS: u32 = 21;
 
 /// Why the ring is entered.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +43,8 @@ impl Purpose {
 }
 
 pub(super) struct Ring {
-    uring: IoUring,
+    /// Taken only by the drop.
+    uring: ManuallyDrop<IoUring>,
     /// The ring's place in this thread's table of registered rings.
     registered: Option<u32>,
     /// Requests that found the submission queue full.
@@ -51,6 +52,8 @@ pub(super) struct Ring {
     /// How many more polls may skip the system call if the kernel flags no work.
     free_polls: u8,
     defers: bool,
+    /// Whether requests may be in flight that only closing the ring will end.
+    pub(super) is_in_use: bool,
 }
 
 impl Ring {
@@ -74,14 +77,14 @@ impl Ring {
         let mut ring = Self {
             // The two flags are set together.
             defers: uring.params().is_setup_single_issuer(),
-            uring,
+            uring: ManuallyDrop::new(uring),
+            is_in_use: false,
             registered: None,
             backlog: VecDeque::new(),
             free_polls: 0,
         };
         if settings.allows(Feature::RegisteredRing) {
-            ring.registered =
-                ring.update_table(REGISTER_RING_FDS, u32::MAX, ring.uring.as_raw_fd());
+            ring.registered = registry::register(&ring.uring);
         }
         Ok(ring)
     }
@@ -228,25 +231,6 @@ impl Ring {
         let taken = unsafe { libc::syscall(call, ring, queued, wanted, flags.bits(), args, size) };
         usize::try_from(taken).map_err(|_| io::Error::last_os_error())
     }
-
-    /// Changes this thread's table of registered rings, and returns the place that changed.
-    fn update_table(&self, opcode: u32, place: u32, ring: RawFd) -> Option<u32> {
-        #[repr(C)]
-        struct Update {
-            place: u32,
-            reserved: u32,
-            ring: u64,
-        }
-        let mut update = Update {
-            place,
-            reserved: 0,
-            ring: ring as u64,
-        };
-        let (call, fd) = (libc::SYS_io_uring_register, self.uring.as_raw_fd());
-        // SAFETY: Both opcodes take an array of `io_uring_rsrc_update`, which `Update` mirrors.
-        let changed = unsafe { libc::syscall(call, fd, opcode, &raw mut update, 1_u32) };
-        (changed == 1).then_some(update.place)
-    }
 }
 
 #[inline]
@@ -257,9 +241,13 @@ fn try_push(uring: &mut IoUring, request: &Request) -> bool {
 
 impl Drop for Ring {
     fn drop(&mut self) {
-        // The table would keep the ring, and its locked memory, until the thread ends.
-        if let Some(place) = self.registered {
-            self.update_table(UNREGISTER_RING_FDS, place, 0);
+        // SAFETY: It is not used again.
+        let uring = unsafe { ManuallyDrop::take(&mut self.uring) };
+        if self.is_in_use {
+            self.registered
+                .inspect(|&place| registry::unregister(&uring, place));
+        } else {
+            retire(uring, self.registered);
         }
     }
 }

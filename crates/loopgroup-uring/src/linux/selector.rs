@@ -11,10 +11,10 @@ use loopgroup_core::{Event, Op, Refused, Role, Selector, SelectorConfig, Token, 
 
 use super::buffers::BufferRing;
 use super::outgoing::{Outgoing, SpareHeaders};
-use super::probe::{Abilities, probe};
+use super::probe::probe;
 use super::request::{Completion, Request, Shots};
 use super::ring::{KEPT_ROOM, Ring};
-use super::slot::{Life, Reading, Slot};
+use super::source::{Life, Reading, SourceState};
 use super::waker::EventFd;
 use crate::UringProvider;
 
@@ -30,11 +30,12 @@ const RATION: usize = 2;
 pub(super) struct UringSelector {
     pub(super) ring: Ring,
     pub(super) buffers: BufferRing,
-    pub(super) kernel: Abilities,
-    pub(super) slots: TokenMap<Slot>,
+    /// The best kind of receive that the kernel has.
+    pub(super) shots: Shots,
+    pub(super) sources: TokenMap<SourceState>,
     /// Reaped, and not yet interpreted.
     pub(super) completions: VecDeque<Completion>,
-    /// Slots to reconcile at the next `select`.
+    /// Sources to reconcile at the next `select`.
     changed: Vec<Token>,
     /// Streams that found no buffer, in the order in which they did.
     pub(super) starved: VecDeque<Token>,
@@ -48,19 +49,20 @@ impl UringSelector {
     pub(super) fn open(settings: &UringProvider, config: &SelectorConfig) -> io::Result<Self> {
         let mut ring = Ring::open(settings)?;
         let waker = Arc::new(EventFd::new()?);
-        let kernel = probe(&mut ring, settings, waker.as_fd())?;
-        let max_buffers = settings.receive_buffers.unwrap_or(match kernel.receive {
+        let shots = probe(&mut ring, settings, waker.as_fd())?;
+        let max_buffers = settings.receive_buffers.unwrap_or(match shots {
             Shots::Many => DEFAULT_BUFFERS_UNLIMITED,
             Shots::One | Shots::UpTo(_) => DEFAULT_BUFFERS,
         });
         // SAFETY: Both go into the selector, whose `Drop` ends every receive or else calls `leak`.
         let buffers = unsafe { BufferRing::register(&ring, max_buffers, config.pool()) }?;
         ring.push(Request::wake(&waker));
+        ring.is_in_use = true;
         Ok(Self {
             ring,
             buffers,
-            kernel,
-            slots: TokenMap::new(),
+            shots,
+            sources: TokenMap::new(),
             completions: VecDeque::new(),
             changed: Vec::new(),
             starved: VecDeque::new(),
@@ -70,16 +72,16 @@ impl UringSelector {
         })
     }
 
-    /// Follows a change of what a slot wants or has in flight.
+    /// Follows a change of what a source wants or has in flight.
     pub(super) fn settle(&mut self, token: Token) {
-        let Some(slot) = self.slots.get_mut(token) else {
+        let Some(state) = self.sources.get_mut(token) else {
             return;
         };
-        if slot.life == Life::Detaching && slot.is_at_rest() {
-            slot.life = Life::Released;
+        if state.life == Life::Detaching && state.is_at_rest() {
+            state.life = Life::Released;
             self.completions.push_back(Completion::detached(token));
-        } else if !slot.listed {
-            slot.listed = true;
+        } else if !state.listed {
+            state.listed = true;
             self.changed.push(token);
         }
     }
@@ -93,7 +95,7 @@ impl UringSelector {
             self.ring.flush(&mut self.completions)?;
         }
         self.buffers.refill();
-        let (ration, shots) = match self.kernel.receive {
+        let (ration, shots) = match self.shots {
             Shots::UpTo(_) => (
                 RATION,
                 Shots::UpTo((RATION * self.buffers.buffer_size()) as u32),
@@ -106,8 +108,8 @@ impl UringSelector {
         while rations > 0
             && let Some(token) = self.starved.pop_front()
         {
-            if let Some(slot) = self.slots.get_mut(token) {
-                rations -= usize::from(slot.feed(token, &mut self.ring, shots));
+            if let Some(state) = self.sources.get_mut(token) {
+                rations -= usize::from(state.feed(token, &mut self.ring, shots));
             }
         }
         Ok(())
@@ -125,32 +127,32 @@ impl UringSelector {
 
     fn control(&mut self, token: Token, op: Op) -> Result<(), Refused> {
         if let Op::Attach(source, role) = op {
-            if !self.slots.is_vacant(token) {
+            if !self.sources.is_vacant(token) {
                 let op = Op::Attach(source, role);
                 return Err(Refused::invalid(op, "the token is in use or out of range"));
             }
-            self.slots.insert(token, Slot::new(source, role));
+            self.sources.insert(token, SourceState::new(source, role));
             return Ok(());
         }
-        let Some(slot) = attached(&mut self.slots, token) else {
+        let Some(state) = attached(&mut self.sources, token) else {
             return Err(Refused::invalid(op, "the token is not attached"));
         };
-        match (op, slot.role) {
+        match (op, state.role) {
             (Op::Read(on), Role::Stream | Role::Listener) => {
-                if slot.reading != Reading::Ended {
-                    slot.reading = if on { Reading::On } else { Reading::Paused };
+                if state.reading != Reading::Ended {
+                    state.reading = if on { Reading::On } else { Reading::Paused };
                 }
             }
             (Op::Arm(interest), _) => {
-                if slot.armed.replace(interest) != Some(interest) {
-                    slot.ready.outdate();
+                if state.armed.replace(interest) != Some(interest) {
+                    state.ready.outdate();
                 }
             }
             (Op::Detach, _) => {
-                slot.life = Life::Detaching;
-                slot.armed = None;
-                if slot.is_blocked() {
-                    slot.unblock();
+                state.life = Life::Detaching;
+                state.armed = None;
+                if state.is_blocked() {
+                    state.unblock();
                     self.completions.push_back(Completion::unsent(token));
                 }
             }
@@ -168,10 +170,10 @@ impl UringSelector {
 }
 
 #[inline]
-fn attached(slots: &mut TokenMap<Slot>, token: Token) -> Option<&mut Slot> {
-    slots
+fn attached(sources: &mut TokenMap<SourceState>, token: Token) -> Option<&mut SourceState> {
+    sources
         .get_mut(token)
-        .filter(|slot| slot.life == Life::Attached)
+        .filter(|state| state.life == Life::Attached)
 }
 
 impl Selector for UringSelector {
@@ -180,14 +182,14 @@ impl Selector for UringSelector {
     }
 
     fn submit(&mut self, token: Token, op: Op) -> Result<(), Refused> {
-        match (op, attached(&mut self.slots, token)) {
-            (Op::Send(batch), Some(slot)) if slot.role == Role::Stream && slot.can_send() => {
+        match (op, attached(&mut self.sources, token)) {
+            (Op::Send(batch), Some(state)) if state.role == Role::Stream && state.can_send() => {
                 let is_empty = batch.is_empty();
-                slot.hold(Outgoing::new(batch, &mut self.headers));
+                state.hold(Outgoing::new(batch, &mut self.headers));
                 if is_empty {
                     self.completions.push_back(Completion::unsent(token));
                 } else {
-                    slot.send(token, &mut self.ring);
+                    state.send(token, &mut self.ring);
                     self.has_sends = true;
                 }
                 Ok(())
@@ -204,9 +206,9 @@ impl Selector for UringSelector {
             self.feed_starved()?;
         }
         for token in self.changed.drain(..) {
-            if let Some(slot) = self.slots.get_mut(token) {
-                slot.listed = false;
-                slot.reconcile(token, &mut self.ring, self.kernel);
+            if let Some(state) = self.sources.get_mut(token) {
+                state.listed = false;
+                state.reconcile(token, &mut self.ring, self.shots);
             }
         }
         self.buffers.refill();

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use loopgroup_core::{Event, Op, Selector, Token};
 
+use super::request::{Kind, NO_SOURCE, Request};
 use super::selector::UringSelector;
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -19,7 +20,7 @@ struct Teardown<'a>(&'a mut UringSelector);
 
 impl Teardown<'_> {
     fn tokens(&self) -> Vec<Token> {
-        self.0.slots.iter().map(|(token, _)| token).collect()
+        self.0.sources.iter().map(|(token, _)| token).collect()
     }
 
     fn drain(&mut self) {
@@ -43,6 +44,12 @@ impl Teardown<'_> {
                 return;
             }
         }
+        let selector = &mut *self.0;
+        selector.ring.push(Request::cancel(NO_SOURCE, Kind::Wake));
+        let cancelled = selector
+            .ring
+            .turn(Some(Duration::ZERO), &mut selector.completions);
+        selector.ring.is_in_use = cancelled.is_err();
     }
 }
 
@@ -50,8 +57,8 @@ impl Drop for Teardown<'_> {
     fn drop(&mut self) {
         for token in self.tokens() {
             self.0.buffers.leak();
-            if let Some(slot) = self.0.slots.get_mut(token) {
-                slot.leak();
+            if let Some(state) = self.0.sources.get_mut(token) {
+                state.leak();
             }
         }
     }

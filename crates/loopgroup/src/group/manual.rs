@@ -24,9 +24,6 @@ use crate::time::clock::Time;
 /// group, and other threads may give it tasks. Dropping it shuts it down gracefully, running it for
 /// as long as that takes, and then waits for any group that was dropped on it.
 ///
-/// Soon after a loop on io_uring has ended, the kernel interrupts its thread once, as a signal
-/// would. A blocking call with a timeout can then fail with `Interrupted`, and should be repeated.
-///
 /// ```
 /// use std::time::Duration;
 ///

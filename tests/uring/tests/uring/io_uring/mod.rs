@@ -1,6 +1,8 @@
 mod buffers;
+mod closing;
 mod freed_memory;
 mod kit;
+mod old_kernels;
 mod opening;
 mod pausing;
 mod queues;

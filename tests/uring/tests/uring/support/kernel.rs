@@ -66,7 +66,9 @@ pub(crate) struct Request {
     pub(crate) opcode: u8,
     _flags: u8,
     pub(crate) op_flags: u16,
-    _before: [u32; 10],
+    _before: [u32; 5],
+    pub(crate) length: u32,
+    _between: [u32; 4],
     pub(crate) byte_limit: u32,
     _after: [u32; 4],
 }

@@ -4,35 +4,35 @@ use std::mem;
 
 use io_uring::types::Fd;
 use loopgroup_core::{Batch, Interest, Role, Source, Token};
+use rustix::net::AddressFamily;
+use rustix::net::sockopt::socket_domain;
 
 use super::outgoing::{Outgoing, SpareHeaders};
-use super::probe::Abilities;
 use super::request::{Kind, Request, Shots, raw};
 use super::ring::Ring;
 
-pub(super) struct Slot {
-    source: Source,
+pub(super) struct SourceState {
+    pub(super) source: Source,
     /// The descriptor of `source`, which a send would have to fetch from another cache line.
     fd: Fd,
     pub(super) role: Role,
     pub(super) life: Life,
     pub(super) reading: Reading,
     pub(super) armed: Option<Interest>,
-    /// Whether the token is in the selector's list of slots to reconcile.
+    /// Whether the token is in the selector's list of sources to reconcile.
     pub(super) listed: bool,
-    /// Whether the last receive filled its buffer, on a kernel that cannot limit a multishot.
-    pub(super) flooding: bool,
-    /// The receive or the accept.
-    pub(super) input: Flight,
-    pub(super) ready: Flight,
-    pub(super) writable: Flight,
+    pub(super) receiving: Receiving,
+    /// A stream's receive, or a listener's wait for a client.
+    pub(super) input: Progress,
+    pub(super) ready: Progress,
+    pub(super) writable: Progress,
     output: Output,
     /// The kernel may read it while `output` is `Sending`.
     outgoing: Option<Outgoing>,
 }
 
-// A slot is all that an idle connection costs here.
-const _: () = assert!(size_of::<Option<(u32, Slot)>>() <= 48);
+// This is all that an idle connection costs here.
+const _: () = assert!(size_of::<Option<(u32, SourceState)>>() <= 48);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Life {
@@ -50,9 +50,21 @@ pub(super) enum Reading {
     Ended,
 }
 
+/// Which kind of receive a stream gets next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Receiving {
+    /// The best that the kernel has.
+    Normal,
+    /// One at a time, while each fills its buffer: this kernel cannot limit a multishot receive.
+    Flooded,
+    /// Always one at a time. Before Linux 7.0, a multishot receive misses an end of input that
+    /// comes with the last bytes, on any stream but TCP's (liburing issue 1549).
+    NotTcp,
+}
+
 /// Where a request that can be cancelled stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flight {
+pub(super) enum Progress {
     Idle,
     /// A receive that waits in the selector's line for a buffer. The kernel does not have it.
     Starved,
@@ -70,9 +82,20 @@ enum Output {
     Blocked,
 }
 
-impl Slot {
+impl SourceState {
     pub(super) fn new(source: Source, role: Role) -> Self {
+        let is_tcp = || {
+            matches!(
+                socket_domain(&source),
+                Ok(AddressFamily::INET | AddressFamily::INET6)
+            )
+        };
         Self {
+            receiving: if role == Role::Stream && is_tcp() {
+                Receiving::Normal
+            } else {
+                Receiving::NotTcp
+            },
             fd: raw(&source),
             source,
             role,
@@ -80,33 +103,27 @@ impl Slot {
             reading: Reading::Paused,
             armed: None,
             listed: false,
-            flooding: false,
-            input: Flight::Idle,
-            ready: Flight::Idle,
-            writable: Flight::Idle,
+            input: Progress::Idle,
+            ready: Progress::Idle,
+            writable: Progress::Idle,
             output: Output::Idle,
             outgoing: None,
         }
     }
 
-    fn wants_input(&self) -> bool {
+    pub(super) fn wants_input(&self) -> bool {
         self.life == Life::Attached && self.reading == Reading::On
     }
 
     /// Starts the requests that are wanted, and cancels those that are not.
-    pub(super) fn reconcile(&mut self, token: Token, ring: &mut Ring, kernel: Abilities) {
+    pub(super) fn reconcile(&mut self, token: Token, ring: &mut Ring, shots: Shots) {
         let wanted = self.wants_input();
         if self.role == Role::Listener {
-            if self.input.steer(wanted, token, Kind::Accept, ring) {
-                ring.push(Request::accept(token, &self.source, kernel.accept));
+            if self.input.steer(wanted, token, Kind::Client, ring) {
+                ring.push(Request::client(token, &self.source));
             }
         } else if self.input.steer(wanted, token, Kind::Receive, ring) {
-            let shots = if self.flooding {
-                Shots::One
-            } else {
-                kernel.receive
-            };
-            ring.push(Request::receive(token, &self.source, shots));
+            self.receive(token, ring, shots);
         }
         if self
             .ready
@@ -125,33 +142,41 @@ impl Slot {
 
     /// Ends the wait for a buffer. Returns whether the stream asked for one.
     pub(super) fn feed(&mut self, token: Token, ring: &mut Ring, shots: Shots) -> bool {
-        if self.input != Flight::Starved {
+        if self.input != Progress::Starved {
             return false;
         }
-        self.input = Flight::Idle;
+        self.input = Progress::Idle;
         if self.wants_input() {
-            self.input = Flight::Active;
-            ring.push(Request::receive(token, &self.source, shots));
+            self.input = Progress::Active;
+            self.receive(token, ring, shots);
         }
-        self.input == Flight::Active
+        self.input == Progress::Active
+    }
+
+    fn receive(&self, token: Token, ring: &mut Ring, best: Shots) {
+        let shots = match self.receiving {
+            Receiving::Normal => best,
+            Receiving::Flooded | Receiving::NotTcp => Shots::One,
+        };
+        ring.push(Request::receive(token, &self.source, shots));
     }
 
     /// Makes the next `reconcile` repeat the cancels that have not yet had their effect.
     pub(super) fn cancel_again(&mut self) {
-        for flight in [&mut self.input, &mut self.ready, &mut self.writable] {
-            if *flight == Flight::Cancelling {
-                *flight = Flight::Stale;
+        for request in [&mut self.input, &mut self.ready, &mut self.writable] {
+            if *request == Progress::Cancelling {
+                *request = Progress::Stale;
             }
         }
     }
 
     /// Whether nothing is in flight.
     pub(super) fn is_at_rest(&self) -> bool {
-        let flights = [self.input, self.ready, self.writable];
+        let requests = [self.input, self.ready, self.writable];
         self.can_send()
-            && flights
+            && requests
                 .iter()
-                .all(|flight| matches!(flight, Flight::Idle | Flight::Starved))
+                .all(|request| matches!(request, Progress::Idle | Progress::Starved))
     }
 
     #[inline]
@@ -167,7 +192,8 @@ impl Slot {
     /// Takes `outgoing` on. The caller then calls `send`, or queues the completion itself.
     #[inline]
     pub(super) fn hold(&mut self, outgoing: Outgoing) {
-        debug_assert!(self.can_send());
+        // To replace a batch in flight would free what the kernel still reads.
+        assert!(self.can_send());
         self.outgoing = Some(outgoing);
         self.output = Output::Sending;
     }
@@ -177,8 +203,8 @@ impl Slot {
     pub(super) fn send(&mut self, token: Token, ring: &mut Ring) {
         if let Some(outgoing) = &self.outgoing {
             self.output = Output::Sending;
-            // SAFETY: `outgoing` leaves the slot only by `end_send`, on this request's completion,
-            // or by `leak`. The slot is removed only when at rest, or after `leak`.
+            // SAFETY: `outgoing` leaves `self` only by `end_send`, on this request's completion,
+            // or by `leak`. `self` is dropped only when at rest, or after `leak`.
             ring.push(unsafe { outgoing.request(token, self.fd) });
         }
     }
@@ -208,7 +234,7 @@ impl Slot {
     }
 }
 
-impl Flight {
+impl Progress {
     /// Cancels the request if need be. Returns whether the caller must now start it.
     fn steer(&mut self, wanted: bool, token: Token, kind: Kind, ring: &mut Ring) -> bool {
         match (*self, wanted) {

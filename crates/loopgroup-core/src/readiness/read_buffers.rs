@@ -10,7 +10,7 @@ use crate::{BufferPool, Received, Source};
 /// While reads fill a buffer, one system call reads into this many.
 const BULK_BUFFERS: usize = 4;
 
-pub(super) struct Inbox {
+pub(super) struct ReadBuffers {
     buffers: [BytesMut; BULK_BUFFERS],
     /// Whether the last read filled a buffer. A read into several costs a small one more.
     is_bulk: bool,
@@ -27,7 +27,7 @@ pub(super) struct Delivery {
     pub(super) is_full: bool,
 }
 
-impl Inbox {
+impl ReadBuffers {
     pub(super) fn new(pool: &BufferPool) -> Self {
         Self {
             buffers: std::array::from_fn(|_| pool.take()),
