@@ -32,12 +32,19 @@ pub enum Verdict {
 }
 
 /// A broken rule. Its text names the backend and the rule, and says what happened.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("backend `{backend}` broke the rule `{rule}`: {detail}")]
 pub struct Violation {
     backend: String,
     rule: String,
     detail: String,
+}
+
+/// Prints the message, since this is what `main` shows.
+impl fmt::Debug for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl Kit {

@@ -7,7 +7,7 @@ use std::{fmt, thread};
 use crate::Task;
 
 /// Why a loop refused a task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RejectReason {
     /// Its queue is full.
@@ -16,6 +16,13 @@ pub enum RejectReason {
     /// It has shut down or failed, and will never take a task again.
     #[error("the loop has shut down")]
     ShutDown,
+}
+
+/// Prints the message, since this is what `main` shows.
+impl fmt::Debug for RejectReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 /// Gets each task that a loop refuses, on the thread that submitted it.

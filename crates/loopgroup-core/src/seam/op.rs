@@ -78,11 +78,18 @@ impl Interest {
 }
 
 /// An op that a selector did not take, with the reason.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[error("the selector refused an operation: {error}")]
 pub struct Refused {
     op: Op,
     error: io::Error,
+}
+
+/// Prints the message, since this is what `main` shows.
+impl std::fmt::Debug for Refused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
 }
 
 impl Refused {

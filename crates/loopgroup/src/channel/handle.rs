@@ -248,10 +248,7 @@ impl<Out> WriteError<Out> {
 
 impl<Out> fmt::Debug for WriteError<Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Full(_) => "Full(..)",
-            Self::Closed(_) => "Closed(..)",
-        })
+        fmt::Display::fmt(self, f)
     }
 }
 

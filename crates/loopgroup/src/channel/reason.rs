@@ -38,7 +38,7 @@ impl CloseReason {
     /// What an operation on the ended channel fails with.
     pub(crate) fn to_error(&self) -> io::Error {
         match self {
-            Self::Error(error) => io::Error::new(error.kind(), error.clone()),
+            Self::Error(error) => crate::error::repeat(error),
             _ if self.is_clean() => io::Error::new(io::ErrorKind::BrokenPipe, self.to_string()),
             _ => io::Error::new(io::ErrorKind::ConnectionAborted, self.to_string()),
         }

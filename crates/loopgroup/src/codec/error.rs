@@ -1,10 +1,9 @@
 use std::io;
-use std::sync::Arc;
 
 /// Why a frame could not be read or written. It travels inside an [`io::Error`], where
 /// [`of`](Self::of) finds it.
 #[doc(alias("TooLongFrameException", "CorruptedFrameException"))]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum FrameError {
     /// The peer sent a frame that is longer than the codec allows.
@@ -43,15 +42,14 @@ pub enum FrameError {
     },
 }
 
+crate::error::debug_as_display!(FrameError);
+
 impl FrameError {
     /// The frame error that `error` carries, if it does.
     pub fn of(error: &io::Error) -> Option<Self> {
-        let inner = error.get_ref()?;
         // An operation on a closed channel fails with the error that closed it.
-        match inner.downcast_ref::<Arc<io::Error>>() {
-            Some(reason) => Self::of(reason),
-            None => inner.downcast_ref().copied(),
-        }
+        let inner = crate::error::original(error).get_ref()?;
+        inner.downcast_ref().copied()
     }
 }
 

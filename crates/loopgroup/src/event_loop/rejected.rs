@@ -5,12 +5,14 @@ use loopgroup_core::policy::RejectReason;
 
 /// A task that a loop did not take. It converts into an [`io::Error`].
 #[doc(alias = "RejectedExecutionException")]
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[error("a task was rejected: {reason}")]
 pub struct Rejected {
     pub(super) reason: RejectReason,
     pub(super) task: Task,
 }
+
+crate::error::debug_as_display!(Rejected);
 
 impl Rejected {
     /// Why.

@@ -146,10 +146,12 @@ impl<F: Future> Future for Timeout<F> {
 }
 
 /// The error of [`timeout`]. It converts into an [`io::Error`] of the kind `TimedOut`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("the timeout has passed")]
 #[non_exhaustive]
 pub struct Elapsed;
+
+crate::error::debug_as_display!(Elapsed);
 
 impl From<Elapsed> for io::Error {
     fn from(elapsed: Elapsed) -> Self {

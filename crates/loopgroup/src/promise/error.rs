@@ -1,7 +1,7 @@
 use std::io;
 
 /// Why a [`Promise`](crate::Promise) gave no value. It converts into an [`io::Error`].
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum PromiseError {
     /// It was cancelled, or its work was dropped undone, as when its loop ends.
@@ -25,6 +25,8 @@ pub enum PromiseError {
     #[error("the promise's result has been taken already")]
     Taken,
 }
+
+crate::error::debug_as_display!(PromiseError);
 
 impl From<PromiseError> for io::Error {
     fn from(error: PromiseError) -> Self {

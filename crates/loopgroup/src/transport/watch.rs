@@ -136,7 +136,7 @@ impl Watcher {
     fn poll(&self, direction: usize, cx: &Context<'_>) -> Poll<io::Result<Ready>> {
         let mut state = self.state.borrow_mut();
         if let Some(error) = &state.end {
-            return Poll::Ready(Err(io::Error::new(error.kind(), error.clone())));
+            return Poll::Ready(Err(crate::error::repeat(error)));
         }
         match &mut state.waits[direction] {
             &mut Wait::Answered(ready) => {

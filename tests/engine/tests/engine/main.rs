@@ -4,6 +4,7 @@ mod channel_group;
 mod codec;
 mod echo;
 mod embedded;
+mod errors;
 mod event_loop;
 mod group;
 mod handler;
