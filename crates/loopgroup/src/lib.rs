@@ -71,7 +71,7 @@ pub use loopgroup_core::{
 };
 pub use metrics::Metrics;
 pub use pipeline::{
-    Base, ChannelContext, Handler, Leftover, Pipeline, PipelineBuilder, Stacked, Stage,
+    Base, ChannelContext, Handler, Leftover, Pipeline, PipelineBuilder, StackOn, Stacked, Stage,
     StageContext, Stages,
 };
 pub use promise::{Completer, Promise, PromiseError};

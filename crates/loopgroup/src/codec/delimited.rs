@@ -7,7 +7,6 @@ use loopgroup_core::{Bytes, Chunk};
 
 use super::error::FrameError;
 use super::framer::{Format, Supply, Verdict};
-use crate::pipeline::StageContext;
 
 /// The write queue merges shorter messages by itself. After one of these lengths, it would give the
 /// mark a buffer that is larger than the message.
@@ -87,17 +86,21 @@ impl<M: Marks> Format for Delimited<M> {
     }
 
     #[inline]
-    fn write(&self, ctx: &mut StageContext<'_, Chunk>, message: Chunk) -> io::Result<()> {
+    fn encode(
+        &self,
+        message: Chunk,
+        mut put: impl FnMut(Chunk) -> io::Result<()>,
+    ) -> io::Result<()> {
         if !self.strips {
-            return ctx.write(message);
+            return put(message);
         } else if self.marks.would_split(&message) {
             return Err(FrameError::HoldsDelimiter.into());
         }
         let mark = self.marks.written();
         if JOINED_WITH_MARK.contains(&message.len()) {
-            return ctx.write([&message[..], &mark].concat());
+            return put([&message[..], &mark].concat().into());
         }
-        ctx.write(message)?;
-        ctx.write(mark)
+        put(message)?;
+        put(mark.into())
     }
 }

@@ -5,7 +5,6 @@ use loopgroup_core::Chunk;
 
 use super::error::bad_parameter;
 use super::framer::{Format, Framer, Supply, Verdict, framing_stage};
-use crate::pipeline::StageContext;
 
 /// Reads frames that all have one length. What is written goes out as it is.
 ///
@@ -52,7 +51,11 @@ impl Format for Length {
     }
 
     #[inline]
-    fn write(&self, ctx: &mut StageContext<'_, Chunk>, message: Chunk) -> io::Result<()> {
-        ctx.write(message)
+    fn encode(
+        &self,
+        message: Chunk,
+        mut put: impl FnMut(Chunk) -> io::Result<()>,
+    ) -> io::Result<()> {
+        put(message)
     }
 }

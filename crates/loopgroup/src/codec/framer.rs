@@ -7,7 +7,6 @@ use bytes::{Buf, Bytes, BytesMut};
 use loopgroup_core::Chunk;
 
 use super::error::FrameError;
-use crate::pipeline::StageContext;
 
 /// Whether more input can follow what is at hand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +47,8 @@ pub(super) trait Format {
     /// How much of `input` belongs to the frame that was judged bad: `Break` if that is its last.
     fn skip(&mut self, input: &[u8], supply: Supply) -> ControlFlow<usize, usize>;
 
-    fn write(&self, ctx: &mut StageContext<'_, Chunk>, message: Chunk) -> io::Result<()>;
+    /// Gives `put` the frame for `message`, in one piece or more.
+    fn encode(&self, message: Chunk, put: impl FnMut(Chunk) -> io::Result<()>) -> io::Result<()>;
 }
 
 #[derive(Clone, Debug)]
@@ -168,14 +168,15 @@ pub(super) fn append(input: &mut BytesMut, more: BytesMut) {
     }
 }
 
-/// Makes a stage of a tuple struct that holds a [`Framer`].
+/// Makes a stage of a tuple struct that holds a [`Framer`], and another of it [nested](super::Nested).
 macro_rules! framing_stage {
     ($codec:ty) => {
         const _: () = {
             use std::io;
 
             use $crate::codec::framer::Format;
-            use $crate::{Bytes, BytesMut, Chunk, Leftover, Stage, StageContext};
+            use $crate::codec::nested::{Nested, WriteWhole};
+            use $crate::{Bytes, BytesMut, Chunk, Leftover, StackOn, Stage, StageContext};
 
             impl Stage for $codec {
                 type WireIn = BytesMut;
@@ -195,7 +196,7 @@ macro_rules! framing_stage {
 
                 #[inline]
                 fn write(&mut self, ctx: &mut StageContext<Chunk>, frame: Chunk) -> io::Result<()> {
-                    self.0.format.write(ctx, frame)
+                    self.0.format.encode(frame, |piece| ctx.write(piece))
                 }
 
                 fn on_eof(&mut self, _: &mut StageContext<Chunk>) -> io::Result<()> {
@@ -205,6 +206,29 @@ macro_rules! framing_stage {
 
                 fn take_unread(self) -> Leftover {
                     Leftover::bytes(self.0.into_unread())
+                }
+            }
+
+            impl WriteWhole for $codec {
+                fn write_whole(
+                    &mut self,
+                    ctx: &mut StageContext<Chunk>,
+                    frame: Chunk,
+                ) -> io::Result<()> {
+                    let mut whole = BytesMut::new();
+                    self.0.format.encode(frame, |piece| {
+                        whole.extend_from_slice(&piece);
+                        Ok(())
+                    })?;
+                    ctx.write(whole)
+                }
+            }
+
+            impl StackOn<Bytes> for $codec {
+                type Stage = Nested<Self>;
+
+                fn into_stage(self) -> Nested<Self> {
+                    Nested(self)
                 }
             }
         };

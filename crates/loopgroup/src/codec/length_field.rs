@@ -6,7 +6,6 @@ use loopgroup_core::Chunk;
 
 use super::error::{FrameError, bad_parameter};
 use super::framer::{Format, Framer, Supply, Verdict, framing_stage};
-use crate::pipeline::StageContext;
 
 /// A shorter message is copied behind its length field, so that the two are one chunk.
 const COPY_BELOW: usize = 512;
@@ -200,10 +199,14 @@ impl Format for Prefixed {
     }
 
     #[inline]
-    fn write(&self, ctx: &mut StageContext<'_, Chunk>, message: Chunk) -> io::Result<()> {
+    fn encode(
+        &self,
+        message: Chunk,
+        mut put: impl FnMut(Chunk) -> io::Result<()>,
+    ) -> io::Result<()> {
         let (layout, len) = (&self.layout, message.len());
         if !layout.prepends {
-            return ctx.write(message);
+            return put(message);
         }
         let value = layout.value_for(len);
         let value = value.ok_or(FrameError::LengthDoesNotFit { len })?;
@@ -215,9 +218,9 @@ impl Format for Prefixed {
             ByteOrder::LittleEndian => front.put_uint_le(value, layout.width),
         }
         front.put_slice(&message[layout.offset..copied]);
-        ctx.write(front)?;
+        put(front.into())?;
         if copied < len {
-            ctx.write(Bytes::from(message).slice(copied..))?;
+            put(Bytes::from(message).slice(copied..).into())?;
         }
         Ok(())
     }

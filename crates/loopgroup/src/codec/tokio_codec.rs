@@ -2,12 +2,13 @@ use std::error::Error;
 use std::marker::PhantomData;
 use std::{fmt, io};
 
-use loopgroup_core::{BytesMut, Chunk};
+use loopgroup_core::{Bytes, BytesMut, Chunk};
 use tokio_util::codec::{Decoder, Encoder};
 
 use super::error::FrameError;
 use super::framer::append;
-use crate::pipeline::{Leftover, Stage, StageContext};
+use super::nested::{Nested, WriteWhole};
+use crate::pipeline::{Leftover, StackOn, Stage, StageContext};
 
 type AnyError = Box<dyn Error + Send + Sync>;
 
@@ -18,6 +19,7 @@ type AnyError = Box<dyn Error + Send + Sync>;
 /// codec can resume, so the input ends after that or any other error in decoding. The codec's own
 /// errors are `io::Error`s, or are wrapped in one of the kind `InvalidData`.
 ///
+/// Its `decode_eof` alone decides whether bytes that are left at the end of input are an error.
 /// An upgrade passes on the bytes that the codec has not consumed.
 ///
 /// ```
@@ -92,7 +94,6 @@ impl<C: Decoder<Error: Into<AnyError>>, Out> TokioCodec<C, Out> {
 
     fn decode_last(&mut self) -> io::Result<Option<C::Item>> {
         match self.codec.decode_eof(&mut self.shown) {
-            Ok(None) if !self.shown.is_empty() => Err(FrameError::Truncated.into()),
             Ok(None) => {
                 self.state = State::Finished;
                 Ok(None)
@@ -143,6 +144,26 @@ where
     fn take_unread(mut self) -> Leftover {
         append(&mut self.shown, self.withheld);
         Leftover::bytes(self.shown)
+    }
+}
+
+impl<C, Out: 'static> WriteWhole for TokioCodec<C, Out>
+where
+    C: Decoder<Error: Into<AnyError>> + Encoder<Out, Error: Into<AnyError>> + 'static,
+{
+    fn write_whole(&mut self, ctx: &mut StageContext<'_, Chunk>, message: Out) -> io::Result<()> {
+        self.write(ctx, message)
+    }
+}
+
+impl<C, Out: 'static> StackOn<Bytes> for TokioCodec<C, Out>
+where
+    C: Decoder<Error: Into<AnyError>> + Encoder<Out, Error: Into<AnyError>> + 'static,
+{
+    type Stage = Nested<Self>;
+
+    fn into_stage(self) -> Nested<Self> {
+        Nested(self)
     }
 }
 

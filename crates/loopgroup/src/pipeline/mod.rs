@@ -9,6 +9,7 @@ mod context;
 mod erased;
 mod handler;
 mod stack;
+mod stack_on;
 mod stage;
 
 pub use builder::PipelineBuilder;
@@ -17,4 +18,5 @@ pub(crate) use erased::AnyPipe;
 pub use erased::Pipeline;
 pub use handler::Handler;
 pub use stack::{Base, Stacked, Stages};
+pub use stack_on::StackOn;
 pub use stage::{Leftover, Stage, StageContext};

@@ -1,12 +1,12 @@
 //! Codecs that were written for tokio.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 
 use loopgroup::codec::TokioCodec;
 use loopgroup::{Bytes, BytesMut, EmbeddedStages};
-use tokio_util::codec::{LengthDelimitedCodec, LinesCodec, LinesCodecError};
+use tokio_util::codec::{Decoder, Encoder, LengthDelimitedCodec, LinesCodec, LinesCodecError};
 
-use super::model::Outcome::TooLong;
+use super::model::Outcome::{Other, TooLong};
 use super::model::{decode, embed, frame};
 
 #[test]
@@ -45,4 +45,39 @@ fn the_error_of_a_tokio_codec_can_be_downcast_and_comes_once() {
     assert_eq!(error.kind(), ErrorKind::InvalidData);
     assert!(error.get_ref().unwrap().is::<LinesCodecError>());
     assert!(stages.input_has_ended());
+}
+
+/// Pairs of bytes. An odd last byte is padding, unless it is `!`.
+struct Pairs;
+
+impl Decoder for Pairs {
+    type Item = BytesMut;
+    type Error = io::Error;
+
+    fn decode(&mut self, input: &mut BytesMut) -> io::Result<Option<BytesMut>> {
+        Ok((input.len() >= 2).then(|| input.split_to(2)))
+    }
+
+    fn decode_eof(&mut self, input: &mut BytesMut) -> io::Result<Option<BytesMut>> {
+        match &input[..] {
+            b"!" => Err(io::Error::other("bad padding")),
+            _ => self.decode(input),
+        }
+    }
+}
+
+impl Encoder<BytesMut> for Pairs {
+    type Error = io::Error;
+
+    fn encode(&mut self, pair: BytesMut, output: &mut BytesMut) -> io::Result<()> {
+        output.unsplit(pair);
+        Ok(())
+    }
+}
+
+#[test]
+fn a_tokio_codec_alone_judges_the_bytes_that_are_left_at_the_end() {
+    let read = |input| decode(embed(TokioCodec::symmetric(16, Pairs)), [input]);
+    assert_eq!(read("ab."), [frame("ab")]);
+    assert_eq!(read("ab!"), [frame("ab"), Other]);
 }

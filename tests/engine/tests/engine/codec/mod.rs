@@ -5,6 +5,7 @@ mod foreign;
 mod idle;
 mod length_field;
 mod model;
+mod nested;
 mod resources;
 
 use loopgroup::{BytesMut, Chunk, Stage};
