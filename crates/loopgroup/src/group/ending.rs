@@ -1,5 +1,6 @@
 //! Waits for a group that is shutting down, and for its threads.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
 
@@ -27,8 +28,7 @@ impl Ending {
         }
         let host = EventLoop::current().map(|it| it.0.settings.number);
         if let Some(host) = host.filter(|host| *host != self.group.number()) {
-            // A host that runs for long must not collect them.
-            drop(take_deferred(|_, it| it.group.terminated().is_done()));
+            forget_those_that_have_ended();
             lock(&DEFERRED).push((host, self));
         }
     }
@@ -53,13 +53,30 @@ impl Ending {
                 let _ = thread.join();
             }
         }
-        let dropped_on_its_loops = take_deferred(|host, _| host == group.number());
+        let dropped_on_its_loops =
+            take_deferred(&mut lock(&DEFERRED), |host, _| host == group.number());
         dropped_on_its_loops.into_iter().for_each(Self::wait);
     }
 }
 
-fn take_deferred(is_wanted: impl Fn(u64, &Ending) -> bool) -> Vec<Ending> {
+/// A host that runs for long must not collect them.
+fn forget_those_that_have_ended() {
     let mut deferred = lock(&DEFERRED);
+    // A group that is a host itself stays, so that its own host finds the others through it.
+    let hosts: HashSet<u64> = deferred.iter().map(|(host, _)| *host).collect();
+    let ended = take_deferred(&mut deferred, |_, it| {
+        it.threads.iter().flatten().all(JoinHandle::is_finished)
+            && it.group.terminated().is_done()
+            && !hosts.contains(&it.group.number())
+    });
+    // A last handle drops users' policies, which may drop groups.
+    drop((deferred, ended));
+}
+
+fn take_deferred(
+    deferred: &mut Vec<(u64, Ending)>,
+    is_wanted: impl Fn(u64, &Ending) -> bool,
+) -> Vec<Ending> {
     let taken = deferred.extract_if(.., |(host, ending)| is_wanted(*host, ending));
     taken.map(|(_, ending)| ending).collect()
 }

@@ -44,8 +44,13 @@ fn block_on_waits_for_a_group_that_a_cancelled_future_held() {
 fn an_owner_waits_for_groups_that_were_dropped_on_its_loops_at_any_depth() {
     let [outer, middle] = [1, 1].map(|it| EventLoopGroup::new(it).unwrap());
     let (inner, terminated) = slow_to_end(EventLoopGroup::new(1).unwrap());
+    let middle_has_ended = middle.terminated();
     on(middle.next(), || drop(inner));
     on(outer.next(), || drop(middle));
+    // The middle one ends first, and another drop on a loop makes the group forget what it can.
+    value(middle_has_ended);
+    let unrelated = EventLoopGroup::new(1).unwrap();
+    on(outer.next(), || drop(unrelated));
     drop(outer);
     assert_has_ended(terminated);
 }
