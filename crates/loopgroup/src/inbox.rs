@@ -97,13 +97,12 @@ impl Inbox {
             let added = self.add(&self.tasks, Posted::TASK, task);
             return added.map_err(|task| (task, RejectReason::ShutDown));
         };
-        let push = |task| queue.push(task);
+        let push = |task| {
+            let count = |_: &Task| _ = self.overflowed.fetch_add(1, Relaxed);
+            queue.push(task).inspect_err(count)
+        };
         match self.gate.submit(Posted::TASK, task, push, || self.wake()) {
-            Ok(Ok(())) => Ok(()),
-            Ok(Err(task)) => {
-                self.overflowed.fetch_add(1, Relaxed);
-                Err((task, RejectReason::Full))
-            }
+            Ok(pushed) => pushed.map_err(|task| (task, RejectReason::Full)),
             Err(task) => Err((task, RejectReason::ShutDown)),
         }
     }
@@ -124,6 +123,14 @@ impl Inbox {
         let_in
             .wrapping_sub(self.overflowed.load(Relaxed))
             .wrapping_add(self.tasks.added() as u32)
+    }
+
+    /// How many tasks the user's queue has taken, unless one may have come since the loop last
+    /// looked. It wraps around.
+    pub(crate) fn tasks_in_users_queue_so_far(&self) -> Option<u32> {
+        let let_in = self.gate.tasks_let_in_if_settled()?;
+        let overflowed = self.overflowed.load(Relaxed);
+        (let_in == self.gate.tasks_let_in()).then(|| let_in.wrapping_sub(overflowed))
     }
 
     /// Queues an internal task. A loop that has ended hands it back.

@@ -37,7 +37,12 @@ impl Connection {
     /// Follows the `Detached` of a move.
     pub(super) fn depart(self: Rc<Self>) {
         // Only streams share their connection, and their pipelines are not movable.
-        let Some(Self { port, pipe }) = Rc::into_inner(self) else {
+        let Some(Self {
+            port,
+            pipe,
+            direction,
+        }) = Rc::into_inner(self)
+        else {
             unreachable!("a moving connection has one owner");
         };
         let (Some(AnyPipe::Movable(pipe)), Some(wish)) = (pipe.into_inner(), port.take_move())
@@ -48,6 +53,7 @@ impl Connection {
         let unpack = port.pack();
         let arrive = move |reactor: &Rc<Reactor>| {
             let connection = reactor.register(|token| Self {
+                direction,
                 port: unpack(reactor.clone(), token),
                 pipe: RefCell::new(Some(AnyPipe::Movable(pipe))),
             });

@@ -10,8 +10,8 @@ use std::time::Instant;
 
 use loopgroup_core::{BytesMut, Event};
 
-use crate::channel::{CloseReason, Opening, Port, WriteError};
-use crate::event_loop::{Driver, Pass, Reactor};
+use crate::channel::{CloseReason, Opening, Port, Side, WriteError};
+use crate::event_loop::{Direction, Driver, Pass, Reactor};
 use crate::pipeline::AnyPipe;
 use crate::telemetry::activity::Activity;
 
@@ -19,19 +19,25 @@ pub(crate) struct Connection {
     pub(crate) port: Port,
     /// `None` once the connection has ended.
     pipe: RefCell<Option<AnyPipe>>,
+    direction: Direction,
 }
 
 impl Connection {
     /// Nothing of the pipeline runs before [`start`](Self::start).
     pub(crate) fn new(reactor: &Rc<Reactor>, opening: Opening, pipe: AnyPipe) -> Rc<Self> {
+        let direction = match opening.side {
+            Side::Accepted => Direction::Inbound,
+            Side::Client => Direction::Outbound,
+        };
         reactor.register(|token| Self {
+            direction,
             port: Port::new(reactor, token, opening),
             pipe: RefCell::new(Some(pipe)),
         })
     }
 
     pub(crate) fn start(&self) {
-        if self.port.reactor.has_told_of_shutdown() {
+        if self.direction == Direction::Inbound && self.port.reactor.has_told_of_shutdown() {
             self.port.signal_shutdown();
         }
         self.drive(Pass::Complete);
@@ -197,6 +203,10 @@ impl Driver for Connection {
     fn on_alarm(self: Rc<Self>, tag: u32) {
         self.port.on_alarm(tag);
         self.drive_if_alive();
+    }
+
+    fn direction(&self) -> Direction {
+        self.direction
     }
 
     fn on_shutdown(self: Rc<Self>) {

@@ -14,6 +14,7 @@ use loopgroup_core::{BufferPool, Capability, Op, Refused, Selector, Task, Token}
 
 use super::future_table::{FutureTable, LoopWaker};
 use super::shared::LoopShared;
+use super::shutdown_notices::ShutdownNotices;
 use super::sources::{Driver, Sources};
 use crate::inbox::Serving;
 use crate::sync::gate::Posted;
@@ -45,6 +46,7 @@ pub(crate) struct Reactor {
     pub(crate) pool: BufferPool,
     pub(crate) clock: Clock,
     pub(super) sources: Sources,
+    pub(super) shutdown_notices: ShutdownNotices,
     pub(super) timers: RefCell<Wheel<Alarm>>,
     /// The reference that the last cancelled `Sleep` held. The next is spared two atomic operations.
     pub(super) spare_shared: Cell<Option<Arc<LoopShared>>>,
@@ -64,6 +66,7 @@ impl Reactor {
             shared,
             pool,
             sources: Sources::new(selector),
+            shutdown_notices: ShutdownNotices::default(),
             timers: RefCell::new(Wheel::new()),
             spare_shared: Cell::new(None),
             futures: FutureTable::default(),
@@ -146,11 +149,17 @@ impl Reactor {
 /// What drivers need of the loop's [`Sources`], where each is described.
 impl Reactor {
     pub(crate) fn register<D: Driver + 'static>(&self, make: impl FnOnce(Token) -> D) -> Rc<D> {
-        self.sources.register(make)
+        let (token, driver) = self.sources.register(make);
+        let lifecycle = &self.shared.settings.lifecycle;
+        self.shutdown_notices
+            .on_register(token, driver.direction(), lifecycle);
+        driver
     }
 
     pub(crate) fn unregister(&self, token: Token) {
-        self.sources.unregister(token);
+        if let Some(driver) = self.sources.unregister(token) {
+            self.shutdown_notices.on_unregister(driver.direction());
+        }
     }
 
     #[inline(always)]
@@ -177,8 +186,9 @@ impl Reactor {
         self.sources.supports(capability)
     }
 
+    /// Whether a driver that is registered now has missed `on_shutdown`. An outbound one never has.
     pub(crate) fn has_told_of_shutdown(&self) -> bool {
-        self.sources.has_told_of_shutdown()
+        self.shutdown_notices.has_begun()
     }
 }
 

@@ -7,6 +7,7 @@ use loopgroup_core::Task;
 
 use super::budget::Budget;
 use super::reactor::Reactor;
+use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 
 /// A list that has grown past this many tasks, 4 MiB, is freed when the loop goes idle.
@@ -93,6 +94,9 @@ impl RunQueues {
     fn next_queued(&mut self, reactor: &Reactor) -> Option<Task> {
         if self.batch.is_empty() && self.queue_may_have_more {
             self.queue_may_have_more = reactor.shared.inbox.take_tasks(&mut self.batch);
+            if self.batch.is_empty() && reactor.shared.inbox.has_users_queue() {
+                count_evicted_tasks(reactor);
+            }
         }
         self.batch.pop_front()
     }
@@ -147,6 +151,7 @@ impl RunQueues {
         let inbox = &reactor.shared.inbox;
         inbox.gate().close();
         inbox.gate().await_idle();
+        inbox.gate().clear(Posted::TASK);
         inbox.take_internal_tasks(&mut self.internal_tasks);
         self.queue_may_have_more = true;
     }
@@ -175,6 +180,20 @@ impl RunQueues {
             count += 1;
         }
         count
+    }
+}
+
+/// A user's queue may throw tasks away unseen. Once it is empty, those are all that are missing.
+fn count_evicted_tasks(reactor: &Reactor) {
+    if let Some(came) = reactor.shared.inbox.tasks_in_users_queue_so_far() {
+        let stats = reactor.stats();
+        let went = stats
+            .tasks_run
+            .get()
+            .wrapping_add(stats.tasks_dropped.get());
+        stats
+            .tasks_evicted
+            .set(came.wrapping_sub(went as u32).into());
     }
 }
 

@@ -223,10 +223,10 @@ impl Runner {
         if !lifecycle.has_begun() {
             return None;
         }
-        // Drivers that hear of the shutdown now may have work for the next turn.
-        self.was_idle &= self.phase != Phase::Serving;
         if !reactor.shared.inbox.gate().is_closed() {
-            reactor.sources.tell_of_shutdown();
+            // Drivers that hear of the shutdown now may have work for the next turn.
+            self.was_idle &=
+                !(reactor.shutdown_notices).give_those_due(&reactor.sources, lifecycle);
         }
         self.queues.report_occupancy(reactor);
         match lifecycle.verdict(reactor.now()) {
@@ -291,4 +291,5 @@ fn release_everything(reactor: &Reactor) {
         }
     }
     reactor.stats().timers.set(0);
+    (reactor.shutdown_notices).release_outbound(&reactor.shared.settings.lifecycle);
 }

@@ -110,12 +110,14 @@ impl ReportPanic for LoopShared {
     }
 }
 
-/// Counts a connection in a loop's load before the loop has seen it.
+/// Counts a connection in a loop's load before the loop has seen it. It may be an inbound one, so
+/// outbound connections hear of no shutdown meanwhile.
 pub(crate) struct Arrival(Arc<LoopShared>);
 
 impl Arrival {
     pub(crate) fn at(shared: &Arc<LoopShared>) -> Self {
         shared.arriving.fetch_add(1, Relaxed);
+        shared.settings.lifecycle.hold_outbound();
         Self(shared.clone())
     }
 }
@@ -123,5 +125,6 @@ impl Arrival {
 impl Drop for Arrival {
     fn drop(&mut self) {
         self.0.arriving.fetch_sub(1, Relaxed);
+        self.0.settings.lifecycle.release_outbound();
     }
 }

@@ -25,11 +25,27 @@ pub(crate) trait Driver {
     /// An [`Alarm::Source`](super::Alarm::Source) is due.
     fn on_alarm(self: Rc<Self>, _tag: u32) {}
 
-    /// A graceful shutdown has begun.
+    /// It must never change.
+    fn direction(&self) -> Direction {
+        Direction::Neither
+    }
+
+    /// A graceful shutdown has begun, and it is the turn of this driver's [`Direction`].
     fn on_shutdown(self: Rc<Self>) {}
 
     /// The loop has ended and its selector is gone. It is the last call.
     fn on_loop_end(self: Rc<Self>);
+}
+
+/// Which side opened a source. It decides when the source hears of a shutdown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    /// A listener, or a connection that one accepted. It hears at once.
+    Inbound,
+    /// A connection that this side made. It hears when no loop of the group has an inbound source.
+    Outbound,
+    /// It hears at once, and holds up no other.
+    Neither,
 }
 
 /// Whether a driver expects its next event to continue this one.
@@ -48,7 +64,6 @@ pub(super) struct Sources {
     turn_end_calls: RefCell<Vec<Token>>,
     /// Swapped with the list above, so that no turn allocates.
     spare_list: Cell<Vec<Token>>,
-    has_told_of_shutdown: Cell<bool>,
 }
 
 impl Sources {
@@ -59,7 +74,6 @@ impl Sources {
             generation: Cell::new(0),
             turn_end_calls: RefCell::default(),
             spare_list: Cell::default(),
-            has_told_of_shutdown: Cell::new(false),
         }
     }
 
@@ -85,17 +99,12 @@ impl Sources {
         self.selector.borrow_mut().as_mut()?.next_event()
     }
 
-    /// Tells every driver, the first time that it is called.
-    pub(super) fn tell_of_shutdown(&self) {
-        if !self.has_told_of_shutdown.replace(true) {
-            let all: Vec<_> = self
-                .drivers
-                .borrow()
-                .iter()
-                .map(|(_, it)| it.1.clone())
-                .collect();
-            all.into_iter().for_each(|driver| driver.on_shutdown());
-        }
+    pub(super) fn all(&self) -> Vec<(Token, Rc<dyn Driver>)> {
+        let drivers = self.drivers.borrow();
+        let entries = drivers.iter().map(|(index, (generation, driver))| {
+            (Token::new(index as u32, *generation), driver.clone())
+        });
+        entries.collect()
     }
 
     pub(super) fn take_selector(&self) -> Option<Box<dyn Selector>> {
@@ -108,15 +117,19 @@ impl Sources {
     }
 
     /// Gives the driver that `make` returns a token. The driver then submits its own `Attach`.
-    pub(super) fn register<D: Driver + 'static>(&self, make: impl FnOnce(Token) -> D) -> Rc<D> {
+    pub(super) fn register<D: Driver + 'static>(
+        &self,
+        make: impl FnOnce(Token) -> D,
+    ) -> (Token, Rc<D>) {
         let (drivers, generation) = (&self.drivers, &self.generation);
         generation.set(generation.get().wrapping_add(1));
         let index = drivers.borrow().vacant_key();
-        let driver = Rc::new(make(Token::new(index as u32, generation.get())));
+        let token = Token::new(index as u32, generation.get());
+        let driver = Rc::new(make(token));
         drivers
             .borrow_mut()
             .insert((generation.get(), driver.clone()));
-        driver
+        (token, driver)
     }
 
     /// Whether the loop's selector takes the ops of `capability`, for a source that is a socket.
@@ -131,17 +144,11 @@ impl Sources {
         selector.replace(selector.take().map(wrap));
     }
 
-    /// Whether a driver that is registered now has missed `on_shutdown`.
-    pub(super) fn has_told_of_shutdown(&self) -> bool {
-        self.has_told_of_shutdown.get()
-    }
-
-    /// Forgets a driver that will get no `Detached`.
-    pub(super) fn unregister(&self, token: Token) {
-        if let Some(_still_held) = self.driver(token) {
-            let mut drivers = self.drivers.borrow_mut();
-            drivers.remove(token.index() as usize);
-        }
+    /// Forgets a driver, and returns it if it was known.
+    pub(super) fn unregister(&self, token: Token) -> Option<Rc<dyn Driver>> {
+        let driver = self.driver(token)?;
+        self.drivers.borrow_mut().remove(token.index() as usize);
+        Some(driver)
     }
 
     #[inline(always)]

@@ -11,6 +11,8 @@ use crate::event_loop::EventLoop;
 use crate::promise::Promise;
 use crate::providers::Backend;
 use crate::shutdown::{Lifecycle, Plan, ShutdownGuard, ShutdownReport};
+#[cfg(feature = "metrics")]
+use crate::telemetry::exported::Exports;
 use crate::time::clock::Clock;
 
 /// A handle to a group. It is cheap to clone, works from any thread, and does not keep the group
@@ -23,6 +25,8 @@ struct Group {
     chooser: Box<dyn Chooser>,
     backend: Backend,
     plan: Plan,
+    #[cfg(feature = "metrics")]
+    exports: Exports,
 }
 
 impl GroupHandle {
@@ -37,6 +41,8 @@ impl GroupHandle {
             chooser,
             backend,
             plan,
+            #[cfg(feature = "metrics")]
+            exports: Exports::default(),
         }))
     }
 
@@ -83,7 +89,8 @@ impl GroupHandle {
 
     /// Begins a graceful shutdown on the builder's terms, and returns [`terminated`](Self::terminated).
     ///
-    /// Listeners close, each handler gets `on_shutdown`, and tasks are still accepted. The group
+    /// Listeners close, each accepted connection's handler gets `on_shutdown`, and tasks are still
+    /// accepted. Outbound connections hear of it once the accepted ones have ended. The group
     /// ends once it has no task, blocking job, connection or [guard](Self::hold_shutdown), or at
     /// the timeout. Futures and timers are cancelled then. The first call sets the terms.
     #[doc(alias = "shutdownGracefully")]
@@ -143,6 +150,11 @@ impl GroupHandle {
 
     pub(crate) fn is_simulated(&self) -> bool {
         self.0.loops[0].0.settings.is_simulated
+    }
+
+    #[cfg(feature = "metrics")]
+    pub(crate) fn exports(&self) -> &Exports {
+        &self.0.exports
     }
 
     pub(super) fn timeout_on_a_virtual_clock(&self) -> Option<Duration> {

@@ -4,6 +4,8 @@ use ::metrics::{counter, describe_counter, describe_gauge, gauge};
 
 use super::Metrics;
 use crate::group::GroupHandle;
+use crate::sync::primitives::lock;
+use crate::telemetry::exported::Exported;
 
 /// A name, a description, and how to read it.
 type Series<T> = (&'static str, &'static str, fn(&Metrics) -> T);
@@ -35,7 +37,9 @@ impl GroupHandle {
     /// Gives each loop's [`Metrics`] to the recorder of the [`metrics`](::metrics) crate, labelled
     /// with `group` = `name` and `loop` = its index. It needs the feature `metrics`.
     ///
-    /// Nothing is recorded in the background, so call it before each scrape or on a timer.
+    /// Call it before each scrape or on a timer. The group records itself only once more, at its
+    /// end, so that no gauge keeps a stale value. A counter grows by what is new, so it carries on
+    /// when a later group is recorded under the same name.
     pub fn record_metrics(&self, name: &str) {
         for (series, description, _) in COUNTERS {
             describe_counter!(series, description);
@@ -43,15 +47,41 @@ impl GroupHandle {
         for (series, description, _) in GAUGES {
             describe_gauge!(series, description);
         }
-        for event_loop in self.loops() {
+        let mut exports = lock(self.exports());
+        let is_first_time = !exports.contains_key(name);
+        let of_loops = exports.entry(name.to_owned()).or_default();
+        of_loops.resize_with(self.loops().len(), Exported::default);
+        for (index, exported) in of_loops.iter_mut().enumerate() {
+            // Asked for each time, since a recorder may forget a series that stands still.
+            let labels = [("group", name.to_owned()), ("loop", index.to_string())];
+            exported.counters = COUNTERS
+                .map(|(series, ..)| counter!(series, &labels))
+                .into();
+            exported.gauges = GAUGES.map(|(series, ..)| gauge!(series, &labels)).into();
+        }
+        drop(exports);
+        self.update_series(name);
+        if is_first_time {
+            let (group, name) = (self.clone(), name.to_owned());
+            self.terminated()
+                .on_complete(move |_| group.update_series(&name));
+        }
+    }
+
+    fn update_series(&self, name: &str) {
+        let mut exports = lock(self.exports());
+        let of_loops = exports.get_mut(name).into_iter().flatten();
+        for (exported, event_loop) in of_loops.zip(self.loops()) {
+            // Taken under the lock, so that no snapshot is applied after a newer one.
             let snapshot = event_loop.metrics();
-            let index = event_loop.index().to_string();
-            let labels = [("group", name.to_owned()), ("loop", index)];
-            for (series, _, read) in COUNTERS {
-                counter!(series, &labels).absolute(read(&snapshot));
+            exported.totals.resize(COUNTERS.len(), 0);
+            let counters = exported.counters.iter().zip(&mut exported.totals);
+            for ((counter, total), (_, _, read)) in counters.zip(COUNTERS) {
+                let before = std::mem::replace(total, read(&snapshot));
+                counter.increment(total.saturating_sub(before));
             }
-            for (series, _, read) in GAUGES {
-                gauge!(series, &labels).set(read(&snapshot));
+            for (gauge, (_, _, read)) in exported.gauges.iter().zip(GAUGES) {
+                gauge.set(read(&snapshot));
             }
         }
     }

@@ -65,7 +65,8 @@ metrics! {
     bytes_queued,
     /// Tasks that have begun to run. A timer or a future from another thread arrives as a task.
     tasks_run,
-    /// Tasks that were accepted and have not begun.
+    /// Tasks that were accepted and have not begun. One that a queue of your own has thrown away
+    /// counts until the loop next finds that queue empty.
     tasks_pending,
     /// Tasks that were handed back to their submitter.
     tasks_rejected,
@@ -136,7 +137,8 @@ fn pending_tasks(shared: &LoopShared) -> u64 {
     let went = stats
         .tasks_run
         .get()
-        .wrapping_add(stats.tasks_dropped.get());
+        .wrapping_add(stats.tasks_dropped.get())
+        .wrapping_add(stats.tasks_evicted.get());
     // Tasks that come and go between the two readings can take it below zero.
     u64::try_from(came.wrapping_sub(went as u32).cast_signed()).unwrap_or(0)
 }

@@ -5,6 +5,8 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use crossbeam_utils::CachePadded;
+
 use super::report::ShutdownReport;
 use crate::blocking::Pools;
 use crate::inbox::Inbox;
@@ -70,6 +72,9 @@ pub(crate) struct Lifecycle {
     has_begun: AtomicBool,
     /// Those that live, by `Holder`.
     guards: [AtomicUsize; 2],
+    /// Loops that have inbound sources, and connections on their way to a loop. It is padded
+    /// because each accept writes it, and each turn reads `has_begun`.
+    outbound_holds: CachePadded<AtomicUsize>,
     state: Mutex<State>,
     wake_supervisor: Condvar,
     pub(crate) quiescence: Quiescence<Time>,
@@ -90,6 +95,7 @@ impl Lifecycle {
         Self {
             has_begun: AtomicBool::new(false),
             guards: Default::default(),
+            outbound_holds: CachePadded::default(),
             state: Mutex::new(State {
                 phase: Phase::Running,
                 live: (0..inboxes.len()).collect(),
@@ -167,6 +173,21 @@ impl Lifecycle {
 
     fn guards_of(&self, holder: Holder) -> usize {
         self.guards[holder as usize].load(SeqCst)
+    }
+
+    /// Keeps the news of a shutdown from the group's outbound connections, until it is released.
+    pub(crate) fn hold_outbound(&self) {
+        self.outbound_holds.fetch_add(1, SeqCst);
+    }
+
+    pub(crate) fn release_outbound(&self) {
+        if self.outbound_holds.fetch_sub(1, SeqCst) == 1 && self.has_begun() {
+            self.nudge_all();
+        }
+    }
+
+    pub(crate) fn is_outbound_held(&self) -> bool {
+        self.outbound_holds.load(SeqCst) > 0
     }
 
     fn deadline_of(&self, plan: Plan) -> Time {

@@ -90,6 +90,13 @@ impl Gate {
         (self.0.load(Ordering::Relaxed) / TASK_COUNT) as u32
     }
 
+    /// [`tasks_let_in`](Self::tasks_let_in), if none of them is still being pushed or announced.
+    pub(crate) fn tasks_let_in_if_settled(&self) -> Option<u32> {
+        // Acquire pairs with `Leave`.
+        let word = self.0.load(Ordering::Acquire);
+        (word % TASK_COUNT < SUBMITTER && word & TASKS == 0).then_some((word / TASK_COUNT) as u32)
+    }
+
     /// What has been posted, which stays until it is [cleared](Self::clear).
     #[inline]
     pub(crate) fn posted(&self) -> Option<Posted> {

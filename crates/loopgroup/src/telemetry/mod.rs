@@ -2,6 +2,8 @@
 //! is in. `metrics` reads the first two, and the watchdog the last.
 
 pub(crate) mod activity;
+#[cfg(feature = "metrics")]
+pub(crate) mod exported;
 pub(crate) mod stats;
 mod stopwatch;
 pub(crate) mod throttle;

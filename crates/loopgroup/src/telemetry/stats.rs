@@ -47,6 +47,8 @@ pub(crate) struct Stats {
     pub(crate) local_tasks: Counter,
     pub(crate) tasks_run: Counter,
     pub(crate) tasks_dropped: Counter,
+    /// Tasks that a user's queue took and never gave to the loop. It wraps around at 32 bits.
+    pub(crate) tasks_evicted: Counter,
     pub(crate) timers: Counter,
     pub(crate) turns: Counter,
     pub(crate) wake_ups: Counter,

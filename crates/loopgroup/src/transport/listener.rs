@@ -12,7 +12,7 @@ use loopgroup_core::{Event, Op, Token};
 use super::acceptor::{Accepted, Acceptor};
 use super::listening::Listening;
 use crate::channel::Wire;
-use crate::event_loop::{Alarm, Driver, Pass, Reactor};
+use crate::event_loop::{Alarm, Direction, Driver, Pass, Reactor};
 use crate::shutdown::ShutdownGuard;
 use crate::time::clock::Time;
 use crate::time::wheel::TimerKey;
@@ -195,6 +195,10 @@ impl Driver for Listener {
     fn on_alarm(self: Rc<Self>, _: u32) {
         self.state.borrow_mut().mode = Mode::Paused;
         self.on_turn_end();
+    }
+
+    fn direction(&self) -> Direction {
+        Direction::Inbound
     }
 
     fn on_shutdown(self: Rc<Self>) {

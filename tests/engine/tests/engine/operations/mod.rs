@@ -1,5 +1,6 @@
 //! What a group in production relies on: figures, reports, logs and placement.
 
+mod export;
 mod handover;
 mod logs;
 mod metrics;

@@ -4,6 +4,7 @@ mod blocking_jobs;
 mod graceful;
 mod immediate;
 mod nested;
+mod outbound;
 mod ownership;
 #[cfg(unix)]
 mod signals;
