@@ -1,6 +1,6 @@
 //! Starts a group on each backend that is named on the command line, for xtask. It prints a line
 //! for each, with tabs between the fields: the name, then `opens` and its capabilities, or `fails`
-//! and the error.
+//! and the error. A last line, `default`, has the backend that a group picks by itself.
 
 use loopgroup::EventLoopGroup;
 
@@ -20,5 +20,8 @@ fn main() {
             }
             Err(error) => println!("{name}\tfails\t{}", error.to_string().replace('\n', " ")),
         }
+    }
+    if let Ok(group) = EventLoopGroup::new(1) {
+        println!("default\t{}", group.backend());
     }
 }

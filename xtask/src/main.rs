@@ -9,6 +9,7 @@ use xshell::Shell;
 mod backend;
 mod commands;
 mod emulation;
+mod platform;
 mod published;
 mod tally;
 mod target;
@@ -51,6 +52,35 @@ fn finish(args: Arguments) -> Result<()> {
         Some(unknown) => bail!("unexpected argument {unknown:?}; see `cargo xtask --help`"),
         None => Ok(()),
     }
+}
+
+/// The entries of `table` that `option` names, or all if it is not given. The option may be
+/// repeated, and takes a list with commas.
+fn chosen_by<T: Copy>(
+    args: &mut Arguments,
+    option: &'static str,
+    table: &[T],
+    name_of: fn(&T) -> &str,
+) -> Result<Vec<T>> {
+    let lists: Vec<String> = args.values_from_str(option)?;
+    if lists.is_empty() {
+        return Ok(table.to_vec());
+    }
+    let find = |name: &str| match table
+        .iter()
+        .find(|it| name_of(it).eq_ignore_ascii_case(name.trim()))
+    {
+        Some(entry) => Ok(*entry),
+        None => {
+            let names = Vec::from_iter(table.iter().map(name_of)).join(", ");
+            bail!("{option} does not know {name:?}; try {names}")
+        }
+    };
+    lists
+        .iter()
+        .flat_map(|list| list.split(','))
+        .map(find)
+        .collect()
 }
 
 /// Where cargo has put this program: `target/debug`, unless it was told otherwise.

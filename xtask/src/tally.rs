@@ -21,25 +21,15 @@ pub(crate) struct Tally {
     counts: HashMap<Option<&'static str>, Counts>,
     /// A test program that crashes or does not build gives no verdict, so cargo's word counts too.
     pub(crate) cargo_failed: bool,
+    /// The names of the tests that failed.
+    pub(crate) failures: Vec<String>,
 }
 
 impl Tally {
     /// Runs `cargo test`, and passes its output on as it comes.
     pub(crate) fn of_run(cargo_test: Cmd<'_>) -> Result<Self> {
-        let mut command = Command::from(cargo_test);
-        let mut child = command
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot run cargo")?;
-        let output = child.stdout.take().context("cargo has no output")?;
         let mut tally = Self::default();
-        for line in BufReader::new(output).split(b'\n') {
-            let line = line?;
-            let line = String::from_utf8_lossy(&line);
-            writeln!(std::io::stdout(), "{line}")?;
-            tally.read(line.trim_end());
-        }
-        tally.cargo_failed = !child.wait()?.success();
+        tally.cargo_failed = !follow(cargo_test, |line| tally.read(line))?;
         Ok(tally)
     }
 
@@ -48,7 +38,7 @@ impl Tally {
         self.counts.get(&backend).copied().unwrap_or_default()
     }
 
-    fn read(&mut self, line: &str) {
+    pub(crate) fn read(&mut self, line: &str) {
         let Some((name, verdict)) = line
             .strip_prefix("test ")
             .and_then(|it| it.split_once(" ... "))
@@ -60,11 +50,30 @@ impl Tally {
         let counts = self.counts.entry(backend::of_test(path)).or_default();
         match verdict {
             "ok" => counts.passed += 1,
-            "FAILED" => counts.failed += 1,
+            "FAILED" => {
+                counts.failed += 1;
+                self.failures.push(path.to_owned());
+            }
             _ if verdict.starts_with("ignored") => counts.ignored += 1,
             _ => {}
         }
     }
+}
+
+/// Runs `command`, and both prints each line of its output and gives it to `on_line`. Returns
+/// whether the command succeeded.
+pub(crate) fn follow(command: Cmd<'_>, mut on_line: impl FnMut(&str)) -> Result<bool> {
+    let mut command = Command::from(command);
+    let mut child = (command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn())
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let output = child.stdout.take().context("the command has no output")?;
+    for line in BufReader::new(output).split(b'\n') {
+        let line = line?;
+        let line = String::from_utf8_lossy(&line);
+        writeln!(std::io::stdout(), "{}", line.trim_end())?;
+        on_line(line.trim_end());
+    }
+    Ok(child.wait()?.success())
 }
 
 #[cfg(test)]

@@ -12,8 +12,7 @@ const SOURCE_VARIABLE: &str = "LOOPGROUP_RUST_SRC";
 /// library from source.
 pub(crate) fn cargo<'a>(sh: &'a Shell, subcommand: &str, target: &str) -> Result<Cmd<'a>> {
     let cargo = cmd!(sh, "cargo {subcommand} --target {target}");
-    let libraries = cmd!(sh, "rustc --print target-libdir --target {target}").read()?;
-    if Path::new(&libraries).is_dir() {
+    if is_installed(sh, target)? {
         return Ok(cargo);
     }
     with_std_from_source(sh, cargo, &format!("run `rustup target add {target}`"))
@@ -25,11 +24,7 @@ pub(crate) fn with_std_from_source<'a>(
     cargo: Cmd<'a>,
     remedy: &str,
 ) -> Result<Cmd<'a>> {
-    let source = match sh.var_os(SOURCE_VARIABLE) {
-        Some(source) => PathBuf::from(source),
-        None => Path::new(&cmd!(sh, "rustc --print sysroot").read()?)
-            .join("lib/rustlib/src/rust/library"),
-    };
+    let source = std_source(sh)?;
     ensure!(
         source.join("std").is_dir(),
         "the standard library must be built, and {} has no source for it: {remedy}, or set \
@@ -40,4 +35,19 @@ pub(crate) fn with_std_from_source<'a>(
         .arg("-Zbuild-std")
         .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", source))
+}
+
+/// Whether the toolchain has the standard library of `target`.
+pub(crate) fn is_installed(sh: &Shell, target: &str) -> Result<bool> {
+    let libraries = cmd!(sh, "rustc --print target-libdir --target {target}").read()?;
+    Ok(Path::new(&libraries).is_dir())
+}
+
+/// Where the source of the standard library should be.
+pub(crate) fn std_source(sh: &Shell) -> Result<PathBuf> {
+    Ok(match sh.var_os(SOURCE_VARIABLE) {
+        Some(source) => sh.current_dir().join(source),
+        None => Path::new(&cmd!(sh, "rustc --print sysroot").read()?)
+            .join("lib/rustlib/src/rust/library"),
+    })
 }

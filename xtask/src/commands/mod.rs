@@ -16,6 +16,8 @@ mod sanitize;
 mod single_backends;
 mod soak;
 mod test_all_backends;
+mod test_kernels;
+mod test_platforms;
 mod test_windows;
 
 pub(crate) struct Command {
@@ -39,5 +41,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     api::COMMAND,
     check_install::COMMAND,
     cross_check::COMMAND,
+    test_kernels::COMMAND,
+    test_platforms::COMMAND,
     test_windows::COMMAND,
 ];
