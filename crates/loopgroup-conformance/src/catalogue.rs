@@ -20,6 +20,7 @@ macro_rules! __catalogue {
                 an_accepted_socket_is_non_blocking_and_usable,
                 a_full_backlog_is_accepted_with_no_new_client,
                 a_paused_listener_leaves_clients_in_the_backlog,
+                a_paused_listener_takes_no_clients_ahead,
                 a_client_that_resets_at_once_does_not_fail_the_listener,
                 a_client_that_races_a_detach_is_reported_or_left_in_the_backlog,
                 running_out_of_descriptors_pauses_the_listener_until_resumed if unix,
@@ -31,6 +32,7 @@ macro_rules! __catalogue {
                 a_refused_datagram_answers_an_arm_and_the_socket_goes_on if unix,
                 arming_again_reports_what_is_still_unread,
                 a_second_arm_replaces_the_first,
+                a_second_arm_drops_the_interest_of_the_first if unix,
                 interest_in_both_is_answered_once_by_either,
                 a_reset_answers_any_interest,
                 an_arm_and_receiving_do_not_disturb_each_other,
@@ -43,6 +45,7 @@ macro_rules! __catalogue {
                 detached_comes_once_and_last,
                 an_unused_source_of_any_role_can_be_detached,
                 the_source_is_released_by_the_time_of_detached,
+                a_socket_is_closed_by_the_time_of_detached if unix,
                 detach_never_shuts_the_socket_down,
                 a_detached_socket_that_stays_open_is_not_watched,
                 detach_loses_no_input,
@@ -52,6 +55,7 @@ macro_rules! __catalogue {
             }
             seam::dropping {
                 a_busy_selector_releases_every_source,
+                every_socket_is_closed_by_the_time_the_drop_returns if unix,
                 a_busy_selector_releases_every_batch,
                 a_dropped_selector_leaves_shared_sockets_alone,
                 the_kernel_touches_no_memory_after_the_drop,
@@ -89,6 +93,7 @@ macro_rules! __catalogue {
                 a_stream_starts_paused,
                 a_paused_stream_reports_nothing_until_resumed,
                 a_pause_takes_hold_while_the_peer_keeps_sending,
+                a_paused_stream_leaves_its_input_in_the_socket,
                 repeating_a_pause_or_a_resume_is_harmless,
                 resuming_finds_unread_bytes_though_the_peer_is_silent,
                 rapid_pauses_cause_no_gap_repeat_or_stall,
@@ -117,6 +122,7 @@ macro_rules! __catalogue {
                 a_token_that_was_never_attached_takes_no_op,
                 every_op_after_detach_is_refused,
                 an_op_that_does_not_fit_the_role_is_refused,
+                a_refused_op_leaves_the_source_as_it_was,
                 a_second_send_is_handed_back_until_sent_has_been_taken,
             }
             seam::send {

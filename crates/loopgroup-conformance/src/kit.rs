@@ -9,7 +9,8 @@ use std::{fmt, panic, thread};
 use loopgroup_core::{SelectorConfig, SelectorProvider};
 
 use crate::catalogue;
-use crate::support::{Skip, Subject};
+use crate::support::panics::message_of;
+use crate::support::{BROKEN, Skip, Subject, is_in_own_process};
 
 /// How many times the patience a whole rule may take, before it counts as stuck in the backend.
 const PATIENCES_PER_RULE: u32 = 6;
@@ -31,7 +32,8 @@ pub enum Verdict {
     Skipped(String),
 }
 
-/// A broken rule. Its text names the backend and the rule, and says what happened.
+/// A broken rule. Its text names the backend and the rule, says what happened, and lists the
+/// latest ops and events.
 #[derive(Clone, thiserror::Error)]
 #[error("backend `{backend}` broke the rule `{rule}`: {detail}")]
 pub struct Violation {
@@ -89,11 +91,12 @@ impl Kit {
         };
         let subject = Subject::new(self.provider.clone(), self.patience);
         let (optional, capability) = (self.optional, catalogue::capability_of(rule));
+        let (provider, transcript) = (self.provider.clone(), subject.transcript.clone());
         let (report, outcome) = mpsc::channel();
         // A thread of its own, so that it can be left behind if the backend never returns.
         let checker = thread::Builder::new().name(rule.to_owned()).spawn(move || {
             let _ = report.send(panic::catch_unwind(panic::AssertUnwindSafe(|| {
-                if optional && let Err(error) = subject.provider.open(&SelectorConfig::default()) {
+                if optional && let Err(error) = provider.open(&SelectorConfig::default()) {
                     Skip::because(format!("the backend does not open here: {error}"));
                 }
                 if let Some(capability) = capability
@@ -105,7 +108,8 @@ impl Kit {
             })));
         });
         checker.expect("cannot start a thread");
-        let limit = self.patience * PATIENCES_PER_RULE;
+        // A child gives up first, so that its parent gets its report.
+        let limit = self.patience * (PATIENCES_PER_RULE - u32::from(is_in_own_process()));
         let detail = match outcome
             .recv_timeout(limit)
             .map(|ended| ended.map_err(<Box<dyn Any + Send>>::downcast::<Skip>))
@@ -114,7 +118,10 @@ impl Kit {
             Ok(Err(Ok(skip))) => return Ok(Verdict::Skipped(skip.0)),
             Ok(Err(Err(panic))) => message_of(&*panic),
             Err(_) => format!("a call into the backend had not returned after {limit:?}"),
-        };
+        } + &transcript.take();
+        if is_in_own_process() {
+            println!("\n{}{detail}{}", BROKEN[0], BROKEN[1]);
+        }
         Err(Violation {
             backend: self.provider.name().to_owned(),
             rule: rule.to_owned(),
@@ -139,12 +146,6 @@ impl Kit {
             Err(violation) => panic!("{violation}"),
         }
     }
-}
-
-fn message_of(panic: &(dyn Any + Send)) -> String {
-    let literal = panic.downcast_ref::<&str>().copied();
-    let formatted = panic.downcast_ref::<String>().map(String::as_str);
-    literal.or(formatted).unwrap_or("a panic").to_owned()
 }
 
 impl<P: SelectorProvider> From<P> for Kit {

@@ -15,10 +15,10 @@
 //! ```
 //!
 //! A test is named for its rule, as in `detach::detach_loses_no_input`, and a failure says what
-//! the backend did instead. Every event of every test is also checked against the rules that
-//! always hold, such as "`Detached` comes once, and last". The rules of the engine, such as
-//! `half_close::reading_goes_on_after_our_output_has_ended`, run groups, servers and clients on the
-//! backend.
+//! the backend did instead, with its latest ops and events. Every event of every test is also
+//! checked against the rules that always hold, such as "`Detached` comes once, and last". The rules
+//! of the engine, such as `half_close::reading_goes_on_after_our_output_has_ended`, run groups,
+//! servers and clients on the backend.
 //!
 //! The tests use loopback sockets only. None puts a tight limit on time, so they pass on a busy
 //! machine. Those that handle signals, change limits or count descriptors run the test binary

@@ -159,7 +159,10 @@ pub(crate) fn thousands_of_periodic_timers_can_be_cancelled_as_they_run(subject:
 pub(crate) fn signals_neither_hasten_nor_hold_up_a_timer(subject: &Subject) {
     subject.in_own_process(|| {
         let group = subject.group(1);
-        let thread = subject.run_on(group.first(), nix::sys::pthread::pthread_self);
+        let thread = subject.run_on(
+            group.first(),
+            crate::support::process::SignalTarget::this_thread,
+        );
         subject.with_signals_at(thread, || {
             assert_fires_no_earlier(subject, group.first(), 50 * MS);
         });

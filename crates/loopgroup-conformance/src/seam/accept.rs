@@ -114,6 +114,29 @@ pub(crate) fn a_paused_listener_leaves_clients_in_the_backlog(subject: &Subject)
     }
 }
 
+/// A cap on connections holds only if those beyond it stay with the kernel.
+pub(crate) fn a_paused_listener_takes_no_clients_ahead(subject: &Subject) {
+    const CLIENTS: usize = 24;
+    let mut rig = subject.rig();
+    let (listener, address) = net::listener();
+    let token = rig.read(&listener, Role::Listener);
+    rig.poll();
+    rig.submit(token, Op::Read(false));
+    rig.assert_idle();
+    let connect = |_| {
+        let client = subject.connect(address);
+        rig.poll();
+        client
+    };
+    let _clients: Vec<_> = (0..CLIENTS).map(connect).collect();
+    rig.assert_idle();
+    let left = std::iter::from_fn(|| SockRef::from(&listener).accept().ok()).count();
+    assert!(
+        left >= CLIENTS / 2,
+        "a paused listener must not accept ahead, but only {left} of {CLIENTS} clients were left"
+    );
+}
+
 pub(crate) fn a_client_that_resets_at_once_does_not_fail_the_listener(subject: &Subject) {
     let mut rig = subject.rig();
     let (listener, address) = net::listener();

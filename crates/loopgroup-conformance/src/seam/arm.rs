@@ -105,6 +105,26 @@ pub(crate) fn a_second_arm_replaces_the_first(subject: &Subject) {
     );
 }
 
+/// A full Unix socket stays full, where a late acknowledgement can make room in a TCP socket.
+#[cfg(unix)]
+pub(crate) fn a_second_arm_drops_the_interest_of_the_first(subject: &Subject) {
+    let mut rig = subject.rig();
+    let (ours, peer) = subject.unix_connection();
+    let token = rig.attach(&ours, Role::Other);
+    fill(&mut rig, &ours);
+    rig.submit(token, Op::Arm(Interest::Read));
+    rig.poll();
+    rig.submit(token, Op::Arm(Interest::Write));
+    rig.assert_idle();
+    peer.write(b"nobody waits for this");
+    rig.assert_idle();
+    let readies = &rig[token].readies;
+    assert!(
+        readies.is_empty(),
+        "the interest in reading was still answered: {readies:?}"
+    );
+}
+
 pub(crate) fn interest_in_both_is_answered_once_by_either(subject: &Subject) {
     let mut rig = subject.rig();
     let (ours, peer) = subject.connection();

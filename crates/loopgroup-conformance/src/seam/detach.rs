@@ -47,6 +47,25 @@ pub(crate) fn the_source_is_released_by_the_time_of_detached(subject: &Subject) 
     peer.read_until_closed();
 }
 
+/// Not a moment later: a program that has closed a server binds the same port at once.
+#[cfg(unix)]
+pub(crate) fn a_socket_is_closed_by_the_time_of_detached(subject: &Subject) {
+    // Another test's child process would hold the descriptors too, for a moment.
+    subject.in_own_process(|| {
+        let mut rig = subject.rig();
+        let (listener, address) = net::listener();
+        let (ours, peer) = subject.unix_connection();
+        let listening = rig.read(&listener, Role::Listener);
+        let stream = rig.read(&ours, Role::Stream);
+        rig.jam(stream, &ours);
+        drop((listener, ours));
+        rig.detach(listening);
+        assert!(net::is_free(address), "a listener outlived its `Detached`");
+        rig.detach(stream);
+        assert!(peer.sees_a_close(), "a stream outlived its `Detached`");
+    });
+}
+
 pub(crate) fn detach_never_shuts_the_socket_down(subject: &Subject) {
     let (mut first, mut second) = (subject.rig(), subject.rig());
     let (ours, peer) = subject.connection();
@@ -58,6 +77,8 @@ pub(crate) fn detach_never_shuts_the_socket_down(subject: &Subject) {
     second.send(token, "moved");
     second.wait_sent(token);
     assert_eq!(peer.read(5), b"moved");
+    second.assert_idle();
+    assert!(!second[token].input_ended(), "the input was shut down");
     peer.write(b"welcome");
     assert_eq!(second.wait_received(token, 7), b"welcome");
 }

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use loopgroup_core::{Batch, BufferPool, Interest, Op, Role, Source, Token};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 use socket2::SockRef;
 
 use crate::support::net::{self, Peer};
+use crate::support::panics::{catch_quietly, fail_quietly};
 use crate::support::{KIB, Rig, Subject, assert_pattern, join, pattern, seed};
 
 const CONNECTIONS: usize = 3;
@@ -157,7 +158,11 @@ impl Connection {
         }
         self.act(rig, &Action::PeerFinishes);
         self.peer.socket().set_nonblocking(false).unwrap();
-        let reader = self.peer.spawn(|peer| peer.read_to_end());
+        // It must not panic, or it would print for each case that is tried while shrinking.
+        let reader = self.peer.spawn(|peer| {
+            let mut bytes = Vec::new();
+            peer.socket().read_to_end(&mut bytes).map(|_| bytes)
+        });
         rig.submit(self.token, Op::Read(true));
         self.received_before.extend(rig.wait_eof(self.token));
         assert_pattern(&self.received_before, 0..self.peer_wrote);
@@ -165,7 +170,8 @@ impl Connection {
         rig.wait_sent(self.token);
         rig.detach(self.token);
         SockRef::from(&self.ours).shutdown(Shutdown::Write).unwrap();
-        self.peer_read.extend(join(reader));
+        self.peer_read
+            .extend(join(reader).expect("the peer saw no clean end of input"));
         assert_pattern(&self.peer_read, 0..self.sent(rig));
     }
 }
@@ -199,11 +205,18 @@ fn play_at_random(subject: &Subject, cases: u32) {
     });
     let buffer_size = prop::sample::select(&[500, 4 * KIB, 32 * KIB][..]);
     let result = runner.run(&(buffer_size, steps()), |(buffer_size, steps)| {
-        play(subject, buffer_size, &steps);
-        Ok(())
+        let played = catch_quietly(|| play(subject, buffer_size, &steps));
+        let transcript = subject.transcript.take();
+        played.map_err(|message| TestCaseError::fail(message + &transcript))
     });
-    if let Err(failure) = result {
-        panic!("with LOOPGROUP_SEED={}: {failure}", seed());
+    match result {
+        Ok(()) => {}
+        Err(TestError::Fail(report, (buffer_size, steps))) => fail_quietly(format!(
+            "with LOOPGROUP_SEED={}, buffers of {buffer_size} bytes, and steps shrunk to \
+             {steps:?}: {report}",
+            seed()
+        )),
+        Err(aborted) => panic!("{aborted}"),
     }
 }
 

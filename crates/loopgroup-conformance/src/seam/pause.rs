@@ -1,8 +1,10 @@
+use std::mem::MaybeUninit;
 use std::time::Duration;
 
-use loopgroup_core::{BufferPool, Op, Role};
+use loopgroup_core::{BufferPool, Op, Role, Source};
+use socket2::SockRef;
 
-use crate::support::{KIB, MIB, Subject, assert_pattern, net, pattern};
+use crate::support::{KIB, MIB, Rig, Subject, assert_pattern, net, pattern};
 
 pub(crate) fn a_stream_starts_paused(subject: &Subject) {
     let mut rig = subject.rig();
@@ -53,6 +55,49 @@ pub(crate) fn a_pause_takes_hold_while_the_peer_keeps_sending(subject: &Subject)
     }
     rig.submit(token, Op::Read(true));
     rig.wait_received(token, 1 + written);
+}
+
+/// Back-pressure reaches the peer only if the socket fills up. A bounded read-ahead is allowed.
+pub(crate) fn a_paused_stream_leaves_its_input_in_the_socket(subject: &Subject) {
+    const PIECE: usize = 32 * KIB;
+    for was_resumed in [false, true] {
+        let mut rig = subject.rig();
+        let (ours, peer) = subject.connection();
+        let token = rig.attach(&ours, Role::Stream);
+        if was_resumed {
+            rig.submit(token, Op::Read(true));
+            rig.poll();
+            rig.submit(token, Op::Read(false));
+        }
+        rig.assert_idle();
+        let mut written = 0;
+        while !stays_unread(&mut rig, &ours) {
+            assert!(
+                written < 4 * MIB,
+                "a paused stream must not read ahead without bound, but it took {written} bytes"
+            );
+            peer.write(&pattern(written..written + PIECE));
+            written += PIECE;
+        }
+        rig.submit(token, Op::Read(true));
+        assert_pattern(&rig.wait_received(token, written), 0..written);
+    }
+}
+
+/// Turns until the backend takes no more from `socket`, and says whether anything is left there.
+fn stays_unread(rig: &mut Rig, socket: &Source) -> bool {
+    let mut buffer = vec![MaybeUninit::uninit(); 256 * KIB];
+    let mut unread = || net::count_or_zero(SockRef::from(socket).peek(&mut buffer));
+    while let before @ 1.. = unread() {
+        rig.poll();
+        if unread() == before {
+            rig.assert_idle();
+        }
+        if unread() == before {
+            return true;
+        }
+    }
+    false
 }
 
 pub(crate) fn repeating_a_pause_or_a_resume_is_harmless(subject: &Subject) {

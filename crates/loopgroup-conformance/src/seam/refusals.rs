@@ -73,6 +73,25 @@ pub(crate) fn an_op_that_does_not_fit_the_role_is_refused(subject: &Subject) {
     rig.detach(listener);
 }
 
+pub(crate) fn a_refused_op_leaves_the_source_as_it_was(subject: &Subject) {
+    let mut rig = subject.rig();
+    let (ours, peer) = subject.connection();
+    let (other, other_peer) = subject.connection();
+    let token = rig.read(&ours, Role::Stream);
+    rig.poll();
+    let heir = Token::new(token.index(), token.generation() + 1);
+    for token in [token, heir] {
+        let attach = Op::Attach(other.clone(), Role::Other);
+        rig.assert_refused(token, attach, "`Attach` with an index that is in use");
+    }
+    other_peer.write(b"a stranger");
+    peer.write(b"unharmed");
+    assert_eq!(rig.wait_received(token, 8), b"unharmed");
+    rig.send(token, "reply");
+    rig.wait_sent(token);
+    assert_eq!(peer.read(5), b"reply");
+}
+
 pub(crate) fn a_second_send_is_handed_back_until_sent_has_been_taken(subject: &Subject) {
     let mut rig = subject.rig();
     let (ours, peer) = subject.connection();

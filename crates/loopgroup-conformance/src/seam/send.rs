@@ -170,7 +170,11 @@ pub(crate) fn a_failed_send_leaves_the_input_readable(subject: &Subject) {
     drop(peer);
     send_until_it_fails(subject, &mut rig, token, 1);
     rig.submit(token, Op::Read(true));
-    assert_eq!(rig.wait_received(token, 7), b"goodbye");
+    assert_eq!(
+        rig.wait_received(token, 7),
+        b"goodbye",
+        "a failed send lost the input"
+    );
 }
 
 #[cfg(unix)]

@@ -125,7 +125,7 @@ pub(crate) fn an_expired_timeout_leaves_the_selector_idle(subject: &Subject) {
 pub(crate) fn a_signal_neither_fails_select_nor_restarts_its_timeout(subject: &Subject) {
     subject.in_own_process(|| {
         let mut rig = subject.rig();
-        subject.with_signals_at(nix::sys::pthread::pthread_self(), || {
+        subject.with_signals_at(crate::support::process::SignalTarget::this_thread(), || {
             turns_to_sleep(&mut rig, 4 * GLANCE);
         });
     });

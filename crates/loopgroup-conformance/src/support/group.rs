@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use loopgroup::{
     EventLoop, EventLoopGroup, GroupBuilder, Promise, PromiseError, ShutdownReport, VirtualClock,
@@ -13,9 +13,12 @@ use loopgroup::{
 use super::probe::{Counts, Probe};
 use super::{Deadline, GLANCE, GLANCES_TO_REST, Subject};
 
-/// Low enough to catch a spin that the loop has slowed to a turn each millisecond, unless the
-/// machine is overloaded.
+/// Low enough to catch a spin that the loop has slowed to a turn each millisecond.
 const MAX_IDLE_TURNS: usize = 4;
+
+/// On a busy machine a spinning loop may not be run for a whole glance. So one whose waits have
+/// mostly been futile is watched for this long.
+const LONG_WATCH: Duration = Duration::from_secs(2);
 
 /// Dropping it fails the rule if a loop has failed, or code on one has panicked.
 pub(crate) struct Group {
@@ -141,11 +144,8 @@ impl Group {
         let deadline = Deadline::after(self.patience);
         let mut restless = 0;
         loop {
-            self.wait_asleep();
-            let (turns, events) = (self.counts.turns(), self.counts.events());
-            thread::sleep(GLANCE);
-            let turns = self.counts.turns() - turns;
-            if self.counts.events() > events {
+            let (turns, events) = self.watch();
+            if events > 0 {
                 deadline.left("the events to stop");
             } else if turns <= MAX_IDLE_TURNS {
                 return;
@@ -153,8 +153,28 @@ impl Group {
                 restless += 1;
                 assert!(
                     restless < GLANCES_TO_REST,
-                    "an idle loop must sleep, but it spins: it took {turns} turns in {GLANCE:?}"
+                    "an idle loop must sleep, but it spins: it took {turns} turns with nothing to do"
                 );
+            }
+        }
+    }
+
+    /// Lets the loops fall asleep, and counts the turns and the events that follow.
+    #[track_caller]
+    fn watch(&self) -> (usize, usize) {
+        let counts = &self.counts;
+        let futile = counts.futile_waits();
+        // A spinning loop is hardly ever seen asleep.
+        let has_spun = || counts.futile_waits() - futile > MAX_IDLE_TURNS;
+        Deadline::after(self.patience)
+            .poll("the loops to sleep", || counts.all_asleep() || has_spun());
+        let (began, turns, events) = (Instant::now(), counts.turns(), counts.events());
+        let is_suspect = counts.futile_waits() > MAX_IDLE_TURNS.max(counts.waits() * 3 / 4);
+        loop {
+            thread::sleep(GLANCE);
+            let seen = (counts.turns() - turns, counts.events() - events);
+            if !is_suspect || seen.0 > MAX_IDLE_TURNS || began.elapsed() >= LONG_WATCH {
+                return seen;
             }
         }
     }

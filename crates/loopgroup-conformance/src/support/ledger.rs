@@ -10,7 +10,7 @@ pub(crate) struct Ledger {
     ever_resumed: bool,
     unanswered_arms: usize,
     /// The shape of the batch in flight.
-    in_flight: Option<Vec<(usize, u8)>>,
+    in_flight: Option<Shape>,
     /// The buffers themselves, so that a backend that writes into one again is found out.
     buffers: Vec<BytesMut>,
     pub(crate) received: usize,
@@ -33,7 +33,7 @@ enum Life {
 pub(super) enum Entry {
     Attach(Role),
     Resume,
-    Send(Vec<(usize, u8)>),
+    Send(Shape),
     Arm,
     Detach,
     Other,
@@ -52,10 +52,20 @@ impl Entry {
     }
 }
 
-fn shape(batch: &Batch) -> Vec<(usize, u8)> {
+/// The length of each slice of a batch, and a sample of its bytes.
+type Shape = Vec<(usize, Vec<u8>)>;
+
+fn shape(batch: &Batch) -> Shape {
+    let sample = |slice: &[u8]| {
+        slice
+            .iter()
+            .step_by(slice.len() / 16 + 1)
+            .copied()
+            .collect()
+    };
     batch
         .slices()
-        .map(|slice| (slice.len(), slice[0]))
+        .map(|slice| (slice.len(), sample(slice)))
         .collect()
 }
 

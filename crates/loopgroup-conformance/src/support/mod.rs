@@ -4,11 +4,13 @@ mod channels;
 mod group;
 mod ledger;
 pub(crate) mod net;
+pub(crate) mod panics;
 mod pattern;
 pub(crate) mod probe;
 #[cfg(unix)]
 pub(crate) mod process;
 mod rig;
+mod transcript;
 mod witness;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use loopgroup_core::SelectorProvider;
 pub(crate) use group::Group;
 pub(crate) use pattern::{assert_memory_untouched, assert_pattern, pattern, pattern_in_pieces};
 pub(crate) use rig::Rig;
+use transcript::Transcript;
 pub(crate) use witness::{Context, Record, Script};
 
 pub(crate) const KIB: usize = 1024;
@@ -32,9 +35,19 @@ pub(crate) const GLANCE: Duration = Duration::from_millis(25);
 /// A selector or a loop gets this many glances in which to come to rest.
 const GLANCES_TO_REST: u32 = 8;
 
+const IN_CHILD: &str = "LOOPGROUP_CONFORMANCE_CHILD";
+
+/// Between these two, a child process prints how its rule was broken.
+pub(crate) const BROKEN: [&str; 2] = [
+    "the child process broke the rule: ",
+    "\nthe end of its report",
+];
+
 /// The backend that a rule is checked on.
 pub(crate) struct Subject {
     pub(crate) provider: Arc<dyn SelectorProvider>,
+    /// The same provider, as what has noted its calls.
+    pub(crate) transcript: Arc<Transcript>,
     pub(crate) patience: Duration,
     /// The test that is running: the harness names a test's thread after it.
     #[cfg(unix)]
@@ -43,8 +56,10 @@ pub(crate) struct Subject {
 
 impl Subject {
     pub(crate) fn new(provider: Arc<dyn SelectorProvider>, patience: Duration) -> Self {
+        let transcript = Arc::new(Transcript::of(provider));
         Self {
-            provider,
+            provider: transcript.clone(),
+            transcript,
             patience,
             #[cfg(unix)]
             test: thread::current().name().map(str::to_owned),
@@ -60,6 +75,11 @@ impl Subject {
     pub(crate) fn with_many_descriptors(&self, rule: impl FnOnce()) {
         rule();
     }
+}
+
+/// Whether this is a child process that runs one rule for its parent.
+pub(crate) fn is_in_own_process() -> bool {
+    env::var_os(IN_CHILD).is_some()
 }
 
 /// The time by which something must have happened.

@@ -98,6 +98,15 @@ impl Peer {
         bytes
     }
 
+    /// Whether our end of a Unix connection is closed already. It does not wait.
+    #[cfg(unix)]
+    pub(crate) fn sees_a_close(&self) -> bool {
+        self.0.set_nonblocking(true).unwrap();
+        !(&self.0)
+            .read_to_end(&mut Vec::new())
+            .is_err_and(|error| is_timeout(&error))
+    }
+
     /// Reads until our end resets the connection, and returns what came first.
     #[track_caller]
     pub(crate) fn read_until_reset(&self) -> Vec<u8> {
@@ -177,6 +186,12 @@ pub(crate) fn listener() -> (Source, SocketAddr) {
     let listener = TcpListener::bind(ANY_PORT).unwrap();
     let address = listener.local_addr().unwrap();
     (source(listener), address)
+}
+
+/// Whether nothing listens at `address`.
+#[cfg(unix)]
+pub(crate) fn is_free(address: SocketAddr) -> bool {
+    TcpListener::bind(address).is_ok()
 }
 
 /// A socket whose connect has been started, or the error if it failed at once.

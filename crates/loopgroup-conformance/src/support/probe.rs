@@ -2,9 +2,9 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::task::Waker;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
 
 use loopgroup_core::{
     Capability, Event, Op, Refused, Selector, SelectorConfig, SelectorProvider, Token,
@@ -16,6 +16,8 @@ pub(crate) struct Counts {
     open: AtomicUsize,
     asleep: AtomicUsize,
     turns: AtomicUsize,
+    waits: AtomicUsize,
+    futile_waits: AtomicUsize,
     events: AtomicUsize,
     failures: AtomicUsize,
 }
@@ -32,6 +34,16 @@ impl Counts {
 
     pub(crate) fn turns(&self) -> usize {
         self.turns.load(SeqCst)
+    }
+
+    /// The `select`s that could block.
+    pub(crate) fn waits(&self) -> usize {
+        self.waits.load(SeqCst)
+    }
+
+    /// The waits that ended before their timeout, with no wake-up and no event.
+    pub(crate) fn futile_waits(&self) -> usize {
+        self.futile_waits.load(SeqCst)
     }
 
     pub(crate) fn events(&self) -> usize {
@@ -77,19 +89,39 @@ impl SelectorProvider for Probe {
         }
         let inner = self.inner.open(config)?;
         self.counts.open.fetch_add(1, SeqCst);
-        let counts = self.counts.clone();
-        Ok(Box::new(Probed { inner, counts }))
+        Ok(Box::new(Probed {
+            inner,
+            counts: self.counts.clone(),
+            was_woken: Arc::default(),
+            ended_for_nothing: false,
+        }))
     }
 }
 
 struct Probed {
     inner: Box<dyn Selector>,
     counts: Arc<Counts>,
+    was_woken: Arc<AtomicBool>,
+    /// Nothing so far explains why the last `select` returned.
+    ended_for_nothing: bool,
+}
+
+struct ProbedWaker {
+    inner: Waker,
+    was_woken: Arc<AtomicBool>,
+}
+
+impl Wake for ProbedWaker {
+    fn wake(self: Arc<Self>) {
+        self.was_woken.store(true, SeqCst);
+        self.inner.wake_by_ref();
+    }
 }
 
 impl Selector for Probed {
     fn waker(&self) -> Waker {
-        self.inner.waker()
+        let (inner, was_woken) = (self.inner.waker(), self.was_woken.clone());
+        Arc::new(ProbedWaker { inner, was_woken }).into()
     }
 
     fn submit(&mut self, token: Token, op: Op) -> Result<(), Refused> {
@@ -97,16 +129,22 @@ impl Selector for Probed {
     }
 
     fn select(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let sleepers = usize::from(timeout != Some(Duration::ZERO));
+        let (began, sleepers) = (Instant::now(), usize::from(timeout != Some(Duration::ZERO)));
+        let futile = usize::from(self.ended_for_nothing);
+        self.counts.futile_waits.fetch_add(futile, SeqCst);
+        self.counts.waits.fetch_add(sleepers, SeqCst);
         self.counts.turns.fetch_add(1, SeqCst);
         self.counts.asleep.fetch_add(sleepers, SeqCst);
         let result = self.inner.select(timeout);
         self.counts.asleep.fetch_sub(sleepers, SeqCst);
+        let is_early = timeout.is_none_or(|timeout| began.elapsed() < timeout);
+        self.ended_for_nothing = !self.was_woken.swap(false, SeqCst) && is_early;
         result
     }
 
     fn next_event(&mut self) -> Option<(Token, Event)> {
         let (token, event) = self.inner.next_event()?;
+        self.ended_for_nothing = false;
         self.counts.events.fetch_add(1, SeqCst);
         if let Event::Failed(_) = event {
             self.counts.failures.fetch_add(1, SeqCst);

@@ -12,20 +12,31 @@ use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
 use std::time::Duration;
 use std::{env, iter, thread};
 
-use nix::sys::pthread::{Pthread, pthread_kill};
+use nix::sys::pthread::{Pthread, pthread_kill, pthread_self};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::Signal;
 
-use super::{Skip, Subject};
+use super::panics::fail_quietly;
+use super::{BROKEN, IN_CHILD, Skip, Subject, is_in_own_process};
 
-const IN_CHILD: &str = "LOOPGROUP_CONFORMANCE_CHILD";
 const KEPT: &str = "the child process kept the rule";
 const SKIPPED: &str = "the child process skipped the rule: ";
+
+/// A thread. It is kept as a number, since a `Pthread` is a pointer on musl, and so not `Send`.
+#[derive(Clone, Copy)]
+pub(crate) struct SignalTarget(usize);
+
+impl SignalTarget {
+    #[allow(clippy::unnecessary_cast)]
+    pub(crate) fn this_thread() -> Self {
+        Self(pthread_self() as usize)
+    }
+}
 
 impl Subject {
     /// Runs the current test again in a child process, and `rule` there.
     pub(crate) fn in_own_process(&self, rule: impl FnOnce()) {
-        if env::var_os(IN_CHILD).is_none() {
+        if !is_in_own_process() {
             return self.run_child();
         }
         match panic::catch_unwind(AssertUnwindSafe(rule)).map_err(|panic| panic.downcast::<Skip>())
@@ -51,6 +62,12 @@ impl Subject {
         if let Some(reason) = stdout.lines().find_map(|line| line.strip_prefix(SKIPPED)) {
             Skip::because(reason);
         }
+        let report = stdout
+            .split_once(BROKEN[0])
+            .and_then(|it| it.1.split_once(BROKEN[1]));
+        if let Some((report, _)) = report {
+            fail_quietly(format!("in a child process: {report}"));
+        }
         assert!(
             stdout.contains(KEPT),
             "in a child process ({}):\n{}",
@@ -69,14 +86,14 @@ impl Subject {
 
     /// Runs `work` while `target` is interrupted each millisecond. Call it
     /// [in a child](Self::in_own_process).
-    pub(crate) fn with_signals_at(&self, target: Pthread, work: impl FnOnce()) {
+    pub(crate) fn with_signals_at(&self, target: SignalTarget, work: impl FnOnce()) {
         let (caught, deadline) = (catch(Signal::SIGUSR1), self.deadline());
         thread::scope(|scope| {
             let (_running, stopped) = mpsc::channel::<()>();
             scope.spawn(move || {
                 while stopped.recv_timeout(Duration::from_millis(1)) == Err(Timeout) {
                     deadline.left("a timeout that signals interrupt");
-                    pthread_kill(target, Signal::SIGUSR1).unwrap();
+                    pthread_kill(target.0 as Pthread, Signal::SIGUSR1).unwrap();
                 }
             });
             deadline.poll("the first signal", || caught.load(SeqCst));
@@ -93,7 +110,7 @@ impl Subject {
         work();
         let deadline = self.deadline();
         while let leaked @ 1.. = count_descriptors() - before {
-            deadline.left(&format!("{leaked} leaked descriptors to be closed"));
+            deadline.left(&format!("the leaked descriptors to be closed: {leaked}"));
             thread::sleep(Duration::from_millis(1));
         }
     }

@@ -12,10 +12,18 @@ use loopgroup_core::{
 };
 
 use super::ledger::{self, Entry, Ledger};
+use super::transcript::OpSummary;
 use super::{Deadline, GLANCE, GLANCES_TO_REST, KIB, Subject, net, pattern};
 
 /// More returns than this in one [`GLANCE`] are a spin.
 const MAX_IDLE_TURNS: u32 = 16;
+
+/// A selector counts as resting only after it has slept this many times. On a busy machine, one
+/// long `select` may be a spin whose thread was not run; but not several within a few turns.
+const SLEEPS_PER_GLANCE: u32 = 4;
+
+/// A `select` that takes this long has slept.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
 
 pub(crate) struct Rig {
     selector: Box<dyn Selector>,
@@ -74,7 +82,7 @@ impl Rig {
     /// Submits an op that breaks the contract in the way that `what` describes.
     #[track_caller]
     pub(crate) fn assert_refused(&mut self, token: Token, op: Op, what: &str) -> Op {
-        let kind = std::mem::discriminant(&op);
+        let submitted = OpSummary::of(&op);
         let Err(refused) = self.try_submit(token, op) else {
             panic!("{what} must be refused, but was taken");
         };
@@ -84,8 +92,9 @@ impl Rig {
             ErrorKind::InvalidInput,
             "{what} was refused with the wrong kind of error"
         );
-        assert!(
-            std::mem::discriminant(&op) == kind,
+        assert_eq!(
+            OpSummary::of(&op),
+            submitted,
             "a refusal must hand the same op back"
         );
         op
@@ -266,15 +275,20 @@ impl Rig {
         self.wait_detached(token);
     }
 
-    /// Turns for a [`GLANCE`].
+    /// Turns for a [`GLANCE`], or for as long as it takes to tell rest from a spin.
     fn glance(&mut self) -> Glance {
         let start = Instant::now();
         let mut glance = Glance {
             turns: 0,
             events: 0,
         };
-        while start.elapsed() < GLANCE {
-            self.select(Some(GLANCE));
+        let mut sleeps = 0;
+        while start.elapsed() < GLANCE
+            || (sleeps < SLEEPS_PER_GLANCE && glance.turns <= MAX_IDLE_TURNS)
+        {
+            let before = Instant::now();
+            self.select(Some(GLANCE / SLEEPS_PER_GLANCE));
+            sleeps += u32::from(before.elapsed() >= SHORTEST_SLEEP);
             glance.turns += 1;
             glance.events += self.drain();
         }

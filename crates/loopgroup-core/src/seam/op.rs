@@ -11,7 +11,8 @@ pub enum Op {
     /// is attached, which it is until its `Detached` has been taken.
     Attach(Source, Role),
     /// Resumes (`true`) or pauses (`false`) receiving on a stream, or accepting on a listener.
-    /// Repeating it is harmless. What arrived before a pause took hold is still reported.
+    /// Repeating it is harmless. What arrived before a pause took hold is still reported. Later
+    /// input stays with the kernel, so that the peer feels the pause.
     /// Refused for [`Role::Other`].
     Read(bool),
     /// Sends on a stream, and is answered by exactly one `Sent`. Refused until the `Sent` of the

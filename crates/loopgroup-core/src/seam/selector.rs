@@ -73,8 +73,8 @@ impl SelectorConfig {
 /// is none. It may submit between two events, and may leave events for after the next `select`.
 /// A submitted op may wait for the next `select` before it reaches the kernel.
 ///
-/// No sequence of calls may cause undefined behaviour. Dropping a selector releases every source
-/// and batch, after the kernel has let go of them.
+/// No sequence of calls may cause undefined behaviour. Dropping a selector waits until the kernel
+/// has let go of every source and batch, and releases them before it returns.
 pub trait Selector {
     /// Wakes the current `select` or, if there is none, the next one. It works from any thread,
     /// and does no harm once the selector is gone.

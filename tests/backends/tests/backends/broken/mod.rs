@@ -1,9 +1,14 @@
-//! Shows that the kit can fail: each test breaks a sound backend in one way, and checks that the
-//! rule for it says so.
+//! Shows that the kit can fail. For each sentence of the seam's contract, a test breaks a sound
+//! backend in that one way, and checks that the rule for it says so.
 
+mod accepting;
+mod arming;
+mod detaching;
 mod flawed;
-mod lifecycle;
-mod streams;
+mod receiving;
+mod refusing;
+mod reports;
+mod sending;
 mod waiting;
 
 use std::io;
@@ -12,31 +17,36 @@ use std::time::Duration;
 use loopgroup_conformance::{Kit, Verdict};
 use loopgroup_core::{Selector, SelectorConfig, SelectorProvider};
 
-use flawed::{Flaw, Flawed};
-
-/// Checks that `rule` fails, with a report that names it and contains `symptom`.
-#[track_caller]
-fn assert_fails(kit: Kit, rule: &str, symptom: &str) {
-    // A busy machine can hide a spin from a rule, by not running the thread while the rule watches.
-    // It can also outlast a short patience before the rule has got to the flaw.
-    let violations = (0..20).filter_map(|_| kit.check(rule).err());
-    let mut reports = (violations.map(|it| it.to_string())).inspect(|it| println!("{it}"));
-    assert!(
-        reports.any(|it| it.contains(rule) && it.contains(symptom)),
-        "no report said {symptom:?}"
-    );
-}
-
-#[track_caller]
-fn assert_caught<F: Flaw>(rule: &str, symptom: &str) {
-    assert_fails(Kit::new(Flawed::<F>::new()), rule, symptom);
-}
+use flawed::{Flawed, sound};
 
 /// For a flaw that shows only as a wait in vain, which need not last long.
+const SHORT_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Checks that `rule` fails at its first run, with a report that names it and contains `symptom`.
+/// Returns the report.
 #[track_caller]
-fn assert_stalls<F: Flaw>(rule: &str) {
-    let kit = Kit::new(Flawed::<F>::new()).patience(Duration::from_secs(1));
-    assert_fails(kit, rule, "in vain");
+fn assert_fails(kit: Kit, rule: &str, symptom: &str) -> String {
+    let report = kit
+        .check(rule)
+        .expect_err("the flaw went unnoticed")
+        .to_string();
+    assert!(
+        report.contains(rule) && report.contains(symptom),
+        "the report was: {report}"
+    );
+    report
+}
+
+#[track_caller]
+fn assert_caught(backend: impl SelectorProvider, rule: &str, symptom: &str) {
+    assert_fails(Kit::new(backend), rule, symptom);
+}
+
+/// Checks that `rule` waits in vain for `what`. Returns the report.
+#[track_caller]
+fn assert_stalls(backend: impl SelectorProvider, rule: &str, what: &str) -> String {
+    let kit = Kit::new(backend).patience(SHORT_PATIENCE);
+    assert_fails(kit, rule, &format!("in vain for {what}"))
 }
 
 struct Denied;
@@ -67,5 +77,35 @@ fn an_optional_backend_that_does_not_open_is_skipped_with_the_reason() {
         .check("opening::a_new_selector_is_idle");
     assert!(
         matches!(verdict, Ok(Verdict::Skipped(reason)) if reason.contains("not in this sandbox"))
+    );
+}
+
+#[test]
+fn a_name_that_no_variable_can_hold_is_caught() {
+    let backend = Flawed::<()> {
+        name: "mine ",
+        ..sound()
+    };
+    assert_caught(
+        backend,
+        "opening::the_name_can_be_written_in_a_variable",
+        "could never name",
+    );
+}
+
+#[test]
+fn a_backend_that_changes_what_it_supports_is_caught() {
+    let backend = Flawed::<bool> {
+        select: |it, timeout| {
+            it.state = true;
+            it.select(timeout)
+        },
+        supports: |it| it.state,
+        ..sound()
+    };
+    assert_caught(
+        backend,
+        "opening::what_a_selector_supports_never_changes",
+        "changed its answer",
     );
 }
