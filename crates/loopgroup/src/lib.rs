@@ -37,6 +37,7 @@ mod blocking;
 mod channel;
 pub mod codec;
 mod connection;
+mod driver;
 mod embedded;
 mod error;
 mod event_loop;
@@ -57,9 +58,9 @@ mod transport;
 
 pub use address::{Address, MemoryAddress};
 pub use channel::{
-    Channel, ChannelEvent, ChannelGroup, ChannelId, ChannelOptions, ChannelTimer, CloseReason,
-    Pause, WriteError,
+    Channel, ChannelEvent, ChannelGroup, ChannelId, ChannelOptions, LagPolicy, Pause, WriteError,
 };
+pub use connection::CloseReason;
 pub use embedded::{EmbeddedChannel, EmbeddedStages};
 pub use event_loop::{
     Elapsed, EventLoop, LoopLocal, Rejected, Sleep, Timeout, now, sleep, sleep_until, spawn_local,
@@ -71,13 +72,13 @@ pub use loopgroup_core::{
 };
 pub use metrics::Metrics;
 pub use pipeline::{
-    Base, ChannelContext, Handler, Leftover, Pipeline, PipelineBuilder, StackOn, Stacked, Stage,
-    StageContext, Stages,
+    Base, ChannelContext, ChannelTimer, Handler, Leftover, Pipeline, PipelineBuilder, StackOn,
+    Stacked, Stage, StageContext, Stages,
 };
 pub use promise::{Completer, Promise, PromiseError};
 pub use providers::{Backend, Providers, provider};
 pub use shutdown::{ShutdownGuard, ShutdownReport};
-pub use stream::{ReadHalf, SendStream, Stream, WriteHalf};
+pub use stream::{Framed, ReadHalf, SendStream, Stream, StreamControl, WriteHalf};
 pub use telemetry::activity::{Activity, PanicReport};
 pub use telemetry::watchdog::StallReport;
 pub use time::clock::VirtualClock;

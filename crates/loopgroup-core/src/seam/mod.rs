@@ -5,6 +5,7 @@ mod capability;
 mod event;
 mod op;
 mod selector;
+mod send_queue;
 mod source;
 mod token;
 

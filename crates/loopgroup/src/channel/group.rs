@@ -1,11 +1,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use loopgroup_core::Chunk;
 
-use super::handle::{Channel, ChannelId, WriteError};
-use super::reason::CloseReason;
+use super::handle::{Channel, WriteError};
+use super::remote::{ChannelId, Group};
+use crate::connection::CloseReason;
 use crate::promise::{self, Completer, Promise};
 use crate::sync::primitives::lock;
 
@@ -16,6 +18,7 @@ const DEFAULT_MAX_BACKLOG: usize = 8 << 20;
 ///
 /// A broadcast waits for nobody. A member that has fallen too far behind is reset and removed, so
 /// it holds a bounded amount of memory, and no member ever gets a stream with a gap in it.
+/// [`with_lag_policy`](Self::with_lag_policy) has other choices.
 ///
 /// ```
 /// use loopgroup::{Bytes, ChannelContext, ChannelGroup, Handler};
@@ -38,25 +41,32 @@ const DEFAULT_MAX_BACKLOG: usize = 8 << 20;
 /// }
 /// ```
 #[doc(alias = "DefaultChannelGroup")]
-pub struct ChannelGroup<Out = Chunk>(Arc<Shared<Out>>);
+pub struct ChannelGroup<Out = Chunk>(Arc<Set<Out>>);
 
-type Members<Out> = BTreeMap<ChannelId, Arc<Member<Out>>>;
+/// What a [`ChannelGroup`] does with a member that a broadcast finds too far behind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LagPolicy {
+    /// The member misses that message, and stays. It suits news that later news replaces.
+    Skip,
+    /// The member is reset, as [`CloseReason::Lagged`], and removed.
+    Close,
+}
 
-struct Shared<Out> {
+type Members<Out> = BTreeMap<ChannelId, Channel<Out>>;
+
+struct Set<Out> {
     /// Copied on write, so that a broadcast, with the user's code in it, runs outside the lock.
     members: Mutex<Arc<Members<Out>>>,
     max_backlog: usize,
+    /// Without one, a member that lags is aborted.
+    lag_policy: Option<LagPolicy>,
+    lagged: AtomicU64,
 }
 
-struct Member<Out> {
-    channel: Channel<Out>,
-    closed: Promise<CloseReason>,
-}
-
-impl<Out> Drop for Member<Out> {
-    /// Or a channel that joins and leaves all day would gather listeners.
-    fn drop(&mut self) {
-        self.closed.cancel();
+impl<Out> Group for Set<Out> {
+    fn forget(&self, id: ChannelId) {
+        Arc::make_mut(&mut lock(&self.members)).remove(&id);
     }
 }
 
@@ -66,49 +76,59 @@ impl<Out: Send + 'static> ChannelGroup<Out> {
         Self::with_max_backlog(DEFAULT_MAX_BACKLOG)
     }
 
-    /// An empty group. A broadcast resets a member that it finds with more than `bytes`
-    /// [queued](Channel::queued), or at its own [limit](crate::ChannelOptions::max_queued).
+    /// An empty group. A broadcast [aborts](Channel::abort) a member that it finds with more than
+    /// `bytes` [queued](Channel::queued), or at its own [limit](crate::ChannelOptions::max_queued).
     pub fn with_max_backlog(bytes: usize) -> Self {
-        Self(Arc::new(Shared {
+        Self::with(bytes, None)
+    }
+
+    /// Like [`with_max_backlog`](Self::with_max_backlog), with `policy` for such a member.
+    pub fn with_lag_policy(max_backlog: usize, policy: LagPolicy) -> Self {
+        Self::with(max_backlog, Some(policy))
+    }
+
+    fn with(max_backlog: usize, lag_policy: Option<LagPolicy>) -> Self {
+        Self(Arc::new(Set {
             members: Mutex::default(),
-            max_backlog: bytes,
+            max_backlog,
+            lag_policy,
+            lagged: AtomicU64::new(0),
         }))
     }
 
     /// Adds `channel`. Returns `false` if it was a member already.
     pub fn add(&self, channel: Channel<Out>) -> bool {
-        let (id, mut members) = (channel.id(), lock(&self.0.members));
-        if members.contains_key(&id) {
+        let mut members = lock(&self.0.members);
+        if members.contains_key(&channel.id()) {
             return false;
         }
-        let closed = channel.closed();
-        let member = Arc::new(Member { channel, closed });
-        Arc::make_mut(&mut members).insert(id, member.clone());
-        drop(members);
-        let group = Arc::downgrade(&self.0);
-        member.closed.add_listener(move |outcome| {
-            if let (Ok(_), Some(group)) = (outcome, group.upgrade()) {
-                Self(group).remove(id);
-            }
-        });
+        // One that has closed already leaves at once.
+        if channel.remote.join(Arc::downgrade(&self.0) as _) {
+            Arc::make_mut(&mut members).insert(channel.id(), channel);
+        }
         true
     }
 
     /// Takes a channel out, and leaves it open. Returns `false` if it was no member.
     pub fn remove(&self, id: ChannelId) -> bool {
-        let removed = Arc::make_mut(&mut lock(&self.0.members)).remove(&id);
-        removed.is_some()
+        let mut members = lock(&self.0.members);
+        let removed = Arc::make_mut(&mut members).remove(&id);
+        removed.inspect(|it| it.remote.leave(&*self.0)).is_some()
+    }
+
+    /// How often a broadcast has found a member too far behind, and skipped or reset it.
+    pub fn lagged(&self) -> u64 {
+        self.0.lagged.load(Relaxed)
     }
 
     /// The member with this id.
     pub fn get(&self, id: ChannelId) -> Option<Channel<Out>> {
-        Some(lock(&self.0.members).get(&id)?.channel.clone())
+        lock(&self.0.members).get(&id).cloned()
     }
 
     /// The members at this moment.
     pub fn channels(&self) -> Vec<Channel<Out>> {
-        let members = self.members();
-        members.values().map(|it| it.channel.clone()).collect()
+        self.members().values().cloned().collect()
     }
 
     /// The count of members.
@@ -142,8 +162,8 @@ impl<Out: Send + 'static> ChannelGroup<Out> {
         Out: Clone,
     {
         let (message, members) = (message.into(), self.members());
-        let channels = members.values().map(|member| &member.channel);
-        channels
+        members
+            .values()
             .filter(|channel| filter(channel) && self.deliver(channel, message.clone()))
             .count()
     }
@@ -156,8 +176,13 @@ impl<Out: Send + 'static> ChannelGroup<Out> {
                 Err(WriteError::Full(_)) => {}
             }
         }
+        self.0.lagged.fetch_add(1, Relaxed);
+        channel.abort_for(match self.0.lag_policy {
+            Some(LagPolicy::Skip) => return false,
+            Some(LagPolicy::Close) => CloseReason::Lagged,
+            None => CloseReason::Aborted,
+        });
         tracing::debug!(?channel, "reset a member that fell behind its group");
-        channel.abort();
         self.remove(channel.id());
         false
     }

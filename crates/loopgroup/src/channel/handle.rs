@@ -4,16 +4,15 @@ use std::{fmt, io};
 use loopgroup_core::Chunk;
 
 use super::event::ChannelEvent;
-use super::link::{Link, Request};
-use super::port::Move;
-use super::reason::CloseReason;
+use super::message_size::is_of_unknown_size;
+use super::remote::{ChannelId, Home, Remote};
+use super::request::{Ending, Move, Request};
 use crate::address::Address;
+use crate::connection::{CloseReason, cost_of};
 use crate::event_loop::EventLoop;
 use crate::promise::{Completer, Promise};
-use crate::sync::mailbox::{Intake, Pressure, Refusal};
-
-/// What a waiting message costs beyond its bytes.
-const ENTRY_OVERHEAD: usize = 64;
+use crate::sync::mailbox::{Intake, Refusal};
+use crate::sync::pressure::Pressure;
 
 /// A handle to a connection, for any thread. It is cheap to clone, and dropping it closes nothing.
 ///
@@ -36,15 +35,14 @@ const ENTRY_OVERHEAD: usize = 64;
 /// }
 /// ```
 pub struct Channel<Out = Chunk> {
-    pub(crate) link: Arc<Link>,
+    pub(super) remote: Arc<Remote>,
     size_of: fn(&Out) -> usize,
 }
 
 impl<Out: Send + 'static> Channel<Out> {
-    pub(crate) fn new(link: &Arc<Link>, size_of: fn(&Out) -> usize) -> Self {
-        link.mailbox.accept::<Out>();
-        let link = link.clone();
-        Self { link, size_of }
+    pub(crate) fn new(remote: &Arc<Remote>, size_of: fn(&Out) -> usize) -> Self {
+        let remote = remote.clone();
+        Self { remote, size_of }
     }
 
     /// Queues `message`. The loop sends it in its next turn; there is no need to flush.
@@ -55,10 +53,17 @@ impl<Out: Send + 'static> Channel<Out> {
     /// this handle after an upgrade to a pipeline that writes another type.
     #[doc(alias = "writeAndFlush")]
     pub fn write(&self, message: impl Into<Out>) -> Result<(), WriteError<Out>> {
-        let message = message.into();
-        let bytes = (self.size_of)(&message).saturating_add(ENTRY_OVERHEAD);
-        match self.link.mailbox.write(message, bytes) {
-            Ok(home) => home.into_iter().for_each(|home| home.notify()),
+        let (message, remote) = (message.into(), &self.remote);
+        let mut size = (self.size_of)(&message);
+        // The handler's `size_of` knew no better than the size of the type.
+        if size == size_of::<Out>() && is_of_unknown_size(&message) {
+            size = size.max(remote.typical_size.get());
+        }
+        match remote
+            .mailbox
+            .write(message, cost_of(size), &remote.limits.marks)
+        {
+            Ok(to_wake) => to_wake.into_iter().for_each(Home::wake),
             Err((Refusal::Full, message)) => return Err(WriteError::Full(message)),
             Err((Refusal::Closed, message)) => return Err(WriteError::Closed(message)),
         }
@@ -67,7 +72,8 @@ impl<Out: Send + 'static> Channel<Out> {
 }
 
 impl<Out> Channel<Out> {
-    /// Completes when the system has taken all that was written so far, and fails if it never will.
+    /// Completes when the system has taken all that was written so far, and fails if it never will,
+    /// as when a stage could not encode an earlier message.
     pub fn flush(&self) -> Promise<()> {
         self.ask_for(Request::Flush)
     }
@@ -75,13 +81,13 @@ impl<Out> Channel<Out> {
     /// Whether the channel takes writes, and is below its water marks.
     #[doc(alias = "isWritable")]
     pub fn is_writable(&self) -> bool {
-        self.link.mailbox.status() == (Intake::Everything, Pressure::Low)
+        self.remote.mailbox.status() == (Intake::Everything, Pressure::Low)
     }
 
     /// The bytes that were written and that the system had not taken when the loop last looked.
     /// A message that is still on its way to the loop counts for 64 more than its size.
     pub fn queued(&self) -> usize {
-        self.link.mailbox.queued()
+        self.remote.mailbox.queued()
     }
 
     /// Completes when the channel [is writable](Self::is_writable), and fails if it never will be.
@@ -91,14 +97,15 @@ impl<Out> Channel<Out> {
 
     /// Stops the delivery of messages, from the loop's next turn until the guard is dropped.
     pub fn pause(&self) -> Pause {
-        let _ = self.link.ask(Request::Pause);
-        Pause(self.link.clone())
+        let _ = self.remote.ask(Request::Pause);
+        Pause(self.remote.clone())
     }
 
-    /// Gives `event` to the handler's `on_event`. Returns `false` if the channel is gone.
+    /// Gives `event` to the handler's `on_event`. It is delivered before any close that
+    /// a handle asks for later. Returns `false` if the channel is closing or gone.
     #[doc(alias = "fireUserEventTriggered")]
     pub fn send_event<T: Send + 'static>(&self, event: T) -> bool {
-        self.link
+        self.remote
             .ask(Request::Event(ChannelEvent::new(event)))
             .is_ok()
     }
@@ -106,49 +113,61 @@ impl<Out> Channel<Out> {
     /// Sends what is queued, then ends the output. Reading goes on.
     #[doc(alias = "shutdownOutput")]
     pub fn shutdown_output(&self) {
-        let _ = self.link.ask(Request::ShutdownOutput);
+        let _ = self.remote.ask(Request::End(Ending::ShutdownOutput));
     }
 
     /// Sends what is queued, then closes. [`closed`](Self::closed) tells when that is done.
     pub fn close(&self) {
-        let _ = self.link.ask(Request::Close);
+        let _ = self.remote.ask(Request::End(Ending::Close(None)));
+    }
+
+    /// Like [`close`](Self::close), with `error` as the [reason](CloseReason::Error) that
+    /// `on_inactive` and [`closed`](Self::closed) give, unless the channel has failed already.
+    pub fn close_with(&self, error: io::Error) {
+        let _ = self
+            .remote
+            .ask(Request::End(Ending::Close(Some(error.into()))));
     }
 
     /// Drops what is queued, and resets the connection.
     pub fn abort(&self) {
-        let _ = self.link.ask(Request::Abort);
+        self.abort_for(CloseReason::Aborted);
+    }
+
+    pub(super) fn abort_for(&self, reason: CloseReason) {
+        let _ = self.remote.ask(Request::End(Ending::Abort(reason)));
     }
 
     /// Completes when the socket has been closed.
     #[doc(alias = "closeFuture")]
     pub fn closed(&self) -> Promise<CloseReason> {
-        self.link.closed.promise()
+        self.remote.closed().promise()
     }
 
     /// Whether the socket has been closed.
     pub fn is_closed(&self) -> bool {
-        self.link.mailbox.status().0 == Intake::Nothing
+        self.remote.mailbox.status().0 == Intake::Nothing
     }
 
     /// A number that no other channel of this process has.
     pub fn id(&self) -> ChannelId {
-        ChannelId(self.link.id)
+        self.remote.id
     }
 
     /// This side's address.
     pub fn local_addr(&self) -> Option<&Address> {
-        self.link.local.as_ref()
+        self.remote.local.as_deref()
     }
 
     /// The peer's address, unless it was gone before the system could tell.
     #[doc(alias = "remoteAddress")]
     pub fn peer_addr(&self) -> Option<&Address> {
-        self.link.peer.as_ref()
+        self.remote.peer.as_ref()
     }
 
     /// The loop that the channel is on.
     pub fn event_loop(&self) -> EventLoop {
-        EventLoop(self.link.mailbox.address().shared)
+        EventLoop(self.remote.mailbox.address().shared)
     }
 
     /// Moves the channel to the loop `to`, with its pipeline, unread input, queued writes and
@@ -168,15 +187,10 @@ impl<Out> Channel<Out> {
             | Request::Move(Move {
                 done: completer, ..
             }),
-        ) = self.link.ask(request(completer))
+        ) = self.remote.ask(request(completer))
         {
-            completer.fail(
-                self.link
-                    .closed
-                    .get()
-                    .unwrap_or(CloseReason::Closed)
-                    .to_error(),
-            );
+            let reason = self.remote.closed().get().unwrap_or(CloseReason::Closed);
+            completer.fail(reason.to_error());
         }
         promise
     }
@@ -184,27 +198,17 @@ impl<Out> Channel<Out> {
 
 impl<Out> Clone for Channel<Out> {
     fn clone(&self) -> Self {
-        let link = self.link.clone();
-        Self { link, ..*self }
+        let remote = self.remote.clone();
+        Self { remote, ..*self }
     }
 }
 
 impl<Out> fmt::Debug for Channel<Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Channel")
-            .field("id", &self.link.id)
-            .field("peer", &self.link.peer)
+            .field("id", &self.remote.id.0)
+            .field("peer", &self.remote.peer)
             .finish()
-    }
-}
-
-/// Tells one channel from all others of the process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ChannelId(u64);
-
-impl fmt::Display for ChannelId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 
@@ -212,7 +216,7 @@ impl fmt::Display for ChannelId {
 /// thread.
 #[doc(alias("setAutoRead", "AUTO_READ"))]
 #[must_use = "the channel resumes when the guard is dropped"]
-pub struct Pause(pub(super) Arc<Link>);
+pub struct Pause(pub(crate) Arc<Remote>);
 
 impl Drop for Pause {
     fn drop(&mut self) {
@@ -222,7 +226,7 @@ impl Drop for Pause {
 
 impl fmt::Debug for Pause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Pause").field(&self.0.id).finish()
+        f.debug_tuple("Pause").field(&self.0.id.0).finish()
     }
 }
 

@@ -1,19 +1,18 @@
-//! A connection without its pipeline: its bytes, its state, and the handle that other threads hold.
+//! What other threads hold of a connection: its handle, and groups of handles.
 
 mod event;
 mod group;
 mod handle;
-mod link;
+mod message_size;
 mod options;
-mod port;
-mod reason;
-mod wire;
+mod remote;
+mod request;
 
 pub use event::ChannelEvent;
-pub use group::ChannelGroup;
-pub use handle::{Channel, ChannelId, Pause, WriteError};
+pub use group::{ChannelGroup, LagPolicy};
+pub use handle::{Channel, Pause, WriteError};
+pub(crate) use message_size::{default_size_of, is_of_unknown_size};
 pub use options::ChannelOptions;
-pub use port::ChannelTimer;
-pub(crate) use port::{Move, Opening, Output, Port, Pull, Side, Signal, cannot_move};
-pub use reason::CloseReason;
-pub(crate) use wire::Wire;
+pub use remote::ChannelId;
+pub(crate) use remote::{Home, Remote};
+pub(crate) use request::{Ending, Move, Request};

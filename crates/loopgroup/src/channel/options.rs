@@ -1,10 +1,12 @@
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{Socket, TcpKeepalive};
 
+use crate::connection::Limits;
 use crate::error::context;
-use crate::sync::mailbox::Marks;
+use crate::sync::pressure::Marks;
 
 /// The limits and socket options of a connection. One that is wrong, or that the system refuses,
 /// fails the `bind` or `connect`.
@@ -20,13 +22,10 @@ use crate::sync::mailbox::Marks;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ChannelOptions {
-    /// The marks in force: the chosen ones, kept below the cap.
-    pub(super) marks: Marks,
+    /// Its marks are the chosen ones, kept below the cap.
+    pub(crate) limits: Arc<Limits>,
     chosen_marks: (usize, usize),
-    pub(super) auto_pause: Option<bool>,
-    pub(super) write_timeout: Duration,
-    pub(super) linger_silence: Duration,
-    pub(super) linger_limit: Duration,
+    pub(crate) auto_pause: Option<bool>,
     nodelay: bool,
     keepalive: Option<Duration>,
     send_buffer: Option<usize>,
@@ -38,12 +37,14 @@ impl ChannelOptions {
     pub fn new() -> Self {
         let (low, high, cap) = (32 << 10, 64 << 10, 64 << 20);
         Self {
-            marks: Marks { low, high, cap },
+            limits: Arc::new(Limits {
+                marks: Marks { low, high, cap },
+                write_timeout: Duration::from_secs(60),
+                linger_silence: Duration::from_secs(1),
+                linger_limit: Duration::from_secs(30),
+            }),
             chosen_marks: (low, high),
             auto_pause: None,
-            write_timeout: Duration::from_secs(60),
-            linger_silence: Duration::from_secs(1),
-            linger_limit: Duration::from_secs(30),
             nodelay: true,
             keepalive: None,
             send_buffer: None,
@@ -56,7 +57,7 @@ impl ChannelOptions {
     #[doc(alias = "WriteBufferWaterMark")]
     pub fn water_marks(mut self, low: usize, high: usize) -> Self {
         self.chosen_marks = (low, high);
-        let cap = self.marks.cap;
+        let cap = self.limits.marks.cap;
         self.max_queued(cap)
     }
 
@@ -65,29 +66,34 @@ impl ChannelOptions {
     pub fn max_queued(mut self, bytes: usize) -> Self {
         let high = self.chosen_marks.1.min(bytes.saturating_sub(1));
         let (low, cap) = (self.chosen_marks.0.min(high), bytes);
-        self.marks = Marks { low, high, cap };
+        Arc::make_mut(&mut self.limits).marks = Marks { low, high, cap };
         self
     }
 
-    /// Whether a channel whose own `on_read` made it unwritable stops reading until it drains.
+    /// Whether a channel stops reading while the queued bytes that its own input caused are past
+    /// the water marks. Bytes that others write to it don't count.
     /// By default accepted channels do and clients do not: two ends that both pause would deadlock.
     pub fn auto_pause(mut self, auto_pause: bool) -> Self {
         self.auto_pause = Some(auto_pause);
         self
     }
 
-    /// The channel fails when bytes have waited this long and the socket has taken none.
-    /// The default is 60 s, and `Duration::MAX` means never.
+    /// The channel fails when bytes wait and the peer has acknowledged none for this long, which
+    /// is noticed up to an eighth later. The default is 60 s, and `Duration::MAX` means never.
     pub fn write_timeout(mut self, timeout: Duration) -> Self {
-        self.write_timeout = timeout;
+        Arc::make_mut(&mut self.limits).write_timeout = timeout;
         self
     }
 
     /// After its last byte, a closing channel discards input until the peer closes too, is silent
     /// for `silence`, or `limit` has passed. The defaults are 1 s and 30 s. Without this wait,
     /// unread input makes the system send a reset, which destroys the reply.
+    ///
+    /// Unless one of the two is zero, it also stays until a TCP peer has acknowledged the whole
+    /// reply. The [write timeout](Self::write_timeout) applies meanwhile.
     pub fn linger(mut self, silence: Duration, limit: Duration) -> Self {
-        (self.linger_silence, self.linger_limit) = (silence, limit);
+        let limits = Arc::make_mut(&mut self.limits);
+        (limits.linger_silence, limits.linger_limit) = (silence, limit);
         self
     }
 
@@ -125,7 +131,7 @@ impl ChannelOptions {
     }
 
     pub(crate) fn check(&self) -> io::Result<()> {
-        let ((low, high), cap) = (self.chosen_marks, self.marks.cap);
+        let ((low, high), cap) = (self.chosen_marks, self.limits.marks.cap);
         let problem = if low > high {
             format!("the low water mark, {low}, is above the high one, {high}")
         } else if cap == 0 {

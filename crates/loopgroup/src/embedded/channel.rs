@@ -6,12 +6,13 @@ use std::{fmt, io};
 use loopgroup_core::{Batch, BytesMut, Chunk};
 
 use crate::address::MemoryAddress;
-use crate::channel::{Channel, ChannelOptions, CloseReason, Opening, Port, Side, Wire};
-use crate::connection::Connection;
+use crate::channel::{Channel, ChannelOptions};
+use crate::connection::CloseReason;
+use crate::driver::{Opening, Side, Wire};
 use crate::event_loop::EventLoop;
 use crate::group::{GroupBuilder, ManualLoop};
 use crate::memory::{End, Tail};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, PipelineDriver};
 
 /// A limit, so that a handler that writes for as long as it can comes to rest.
 const OUTPUT_CAPACITY: usize = 16 << 20;
@@ -43,7 +44,7 @@ const OUTPUT_CAPACITY: usize = 16 << 20;
 /// assert!(matches!(channel.close_reason(), Some(CloseReason::PeerClosed)));
 /// ```
 pub struct EmbeddedChannel<Out = Chunk> {
-    connection: Rc<Connection>,
+    driver: Rc<PipelineDriver>,
     size_of: fn(&Out) -> usize,
     /// Dropped before the peer, so that the handler sees a shutdown and no reset.
     manual: ManualLoop,
@@ -74,15 +75,16 @@ impl<Out: 'static> EmbeddedChannel<Out> {
             options: Arc::new(options),
             permit: None,
         };
-        let connection = manual.enter(|reactor| {
-            let connection = Connection::new(reactor, opening, pipeline.pipe);
-            connection.start();
-            connection
+        let size_of = pipeline.size_of;
+        let driver = manual.enter(|reactor| {
+            let driver = PipelineDriver::open(reactor, opening, pipeline);
+            driver.start();
+            driver
         });
         manual.run_for(Duration::ZERO);
         Ok(Self {
-            connection,
-            size_of: pipeline.size_of,
+            driver,
+            size_of,
             manual,
             peer,
         })
@@ -143,15 +145,15 @@ impl<Out: 'static> EmbeddedChannel<Out> {
     /// As for [`ChannelContext::write`](crate::ChannelContext::write).
     #[doc(alias = "writeOutbound")]
     pub fn write(&mut self, message: impl Into<Out>) -> io::Result<()> {
-        let result = self.manual.enter(|_| self.connection.write(message.into()));
+        let result = self.manual.enter(|_| self.driver.write(message.into()));
         self.run();
         result
     }
 
     /// Closes the channel, as the handler would.
     pub fn close(&mut self) {
-        self.port().close();
-        self.port().stir();
+        self.driver.endpoint.close();
+        self.driver.endpoint.request_run();
         self.run();
     }
 
@@ -169,7 +171,11 @@ impl<Out: 'static> EmbeddedChannel<Out> {
 
     /// Why the channel has ended, or `None` if the handler's `on_inactive` is still to come.
     pub fn close_reason(&self) -> Option<CloseReason> {
-        self.port().reason().filter(|_| !self.port().is_attached())
+        let connection = self.driver.endpoint.connection();
+        connection
+            .reason()
+            .filter(|_| !connection.is_attached())
+            .cloned()
     }
 
     /// A handle to the channel.
@@ -177,7 +183,7 @@ impl<Out: 'static> EmbeddedChannel<Out> {
     where
         Out: Send,
     {
-        Channel::new(self.port().link(), self.size_of)
+        Channel::new(self.driver.endpoint.remote::<Out>(), self.size_of)
     }
 
     /// The channel's loop, which tells the time.
@@ -186,14 +192,10 @@ impl<Out: 'static> EmbeddedChannel<Out> {
     }
 }
 
-impl<Out> EmbeddedChannel<Out> {
-    fn port(&self) -> &Port {
-        &self.connection.port
-    }
-}
-
 impl<Out> fmt::Debug for EmbeddedChannel<Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("EmbeddedChannel").field(self.port()).finish()
+        f.debug_tuple("EmbeddedChannel")
+            .field(&self.driver.endpoint)
+            .finish()
     }
 }

@@ -45,6 +45,26 @@ impl Reactor {
         pass
     }
 
+    /// The last step of a turn. Returns the count of calls made, and of sends that are watched.
+    #[inline]
+    pub(super) fn end_turn(&self) -> usize {
+        let count = self.sources.make_turn_end_calls() + self.sends.unended();
+        self.sends.end_turn(|token, ticket| {
+            if let Some(driver) = self.sources.driver(token) {
+                driver.on_send_overdue(ticket);
+            }
+        });
+        count
+    }
+
+    /// Calls `wake`, and polls at once the future that it wakes.
+    #[inline]
+    pub(crate) fn poll_woken_by(&self, wake: impl FnOnce()) {
+        let ready_before = self.futures.ready();
+        wake();
+        self.poll_woken_after(ready_before);
+    }
+
     #[inline]
     fn flush(&self, token: Token) {
         if let Some(driver) = self.sources.driver(token) {

@@ -4,6 +4,7 @@
 //! [`Runner`] takes the turns. The files that `reactor` imports hold plain state; those that
 //! import it hold the steps of a turn, and the public API.
 
+mod backlogs;
 mod balancer;
 mod blocking;
 mod budget;
@@ -17,6 +18,7 @@ mod rejected;
 mod run_queues;
 mod runner;
 mod schedule;
+mod send_watch;
 mod shared;
 mod shutdown_notices;
 mod sleep;
@@ -25,6 +27,7 @@ mod spawn;
 mod timers;
 mod waker;
 
+pub(crate) use backlogs::Backlogs;
 pub(crate) use balancer::Balancer;
 pub(crate) use future_table::LoopWaker;
 pub use handle::EventLoop;
@@ -32,6 +35,7 @@ pub use loop_local::LoopLocal;
 pub(crate) use reactor::{Alarm, Reactor};
 pub use rejected::Rejected;
 pub(crate) use runner::{Progress, Runner};
+pub(crate) use send_watch::SendTicket;
 pub(crate) use shared::{Arrival, LoopShared, PanicHook, Settings};
 pub use sleep::{Elapsed, Sleep, Timeout, now, sleep, sleep_until, timeout};
 pub(crate) use sources::{Direction, Driver, Pass};

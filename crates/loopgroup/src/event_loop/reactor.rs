@@ -13,6 +13,7 @@ use std::sync::Arc;
 use loopgroup_core::{BufferPool, Capability, Op, Refused, Selector, Task, Token};
 
 use super::future_table::{FutureTable, LoopWaker};
+use super::send_watch::SendWatch;
 use super::shared::LoopShared;
 use super::shutdown_notices::ShutdownNotices;
 use super::sources::{Driver, Sources};
@@ -45,6 +46,7 @@ pub(crate) struct Reactor {
     pub(crate) shared: Arc<LoopShared>,
     pub(crate) pool: BufferPool,
     pub(crate) clock: Clock,
+    pub(crate) sends: SendWatch,
     pub(super) sources: Sources,
     pub(super) shutdown_notices: ShutdownNotices,
     pub(super) timers: RefCell<Wheel<Alarm>>,
@@ -65,6 +67,7 @@ impl Reactor {
             clock: shared.settings.clock.clone(),
             shared,
             pool,
+            sends: SendWatch::default(),
             sources: Sources::new(selector),
             shutdown_notices: ShutdownNotices::default(),
             timers: RefCell::new(Wheel::new()),

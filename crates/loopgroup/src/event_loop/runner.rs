@@ -125,7 +125,7 @@ impl Runner {
             count += reactor.fire_timers(reactor.now());
         }
         count += self.queues.run(reactor);
-        self.was_idle = count + reactor.sources.make_turn_end_calls() == 0;
+        self.was_idle = count + reactor.end_turn() == 0;
         self.has_worked |= !self.was_idle;
         reactor.stats().turns.add(1);
         reactor
@@ -146,6 +146,7 @@ impl Runner {
         let reactor = &*self.reactor;
         let is_busy = self.has_events
             || reactor.sources.has_turn_end_calls()
+            || reactor.sends.unended() > 0
             || self.queues.has_work(reactor);
         let timeout = if is_busy {
             Some(Duration::ZERO)

@@ -2,12 +2,13 @@
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use loopgroup_core::RejectedExecutionHandler;
 
+use super::backlogs::Backlogs;
 use super::balancer::{Balanced, Balancer};
 use crate::blocking::Pools;
 use crate::inbox::Inbox;
@@ -29,6 +30,7 @@ pub(crate) struct Settings {
     pub(crate) on_rejected: Box<dyn RejectedExecutionHandler>,
     pub(crate) on_panic: PanicHook,
     pub(crate) balancer: Option<Balancer<LoopShared>>,
+    pub(crate) backlogs: Option<Backlogs<Weak<LoopShared>>>,
     pub(crate) blocking: Pools,
     pub(crate) lifecycle: Arc<Lifecycle>,
 }

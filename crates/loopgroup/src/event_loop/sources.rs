@@ -8,6 +8,8 @@ use std::time::Duration;
 use loopgroup_core::{Capability, Event, Op, Refused, Selector, Token};
 use slab::Slab;
 
+use super::send_watch::SendTicket;
+
 /// What a source is for: a connection, a listener, a watched descriptor.
 ///
 /// The loop makes these calls one at a time, never from inside another. A driver contains the
@@ -21,6 +23,9 @@ pub(crate) trait Driver {
 
     /// Sends what it has now, since waiting for the end of the turn would gain nothing.
     fn flush(self: Rc<Self>) {}
+
+    /// If it still holds this ticket, its send has outlived a turn.
+    fn on_send_overdue(self: Rc<Self>, _: SendTicket) {}
 
     /// An [`Alarm::Source`](super::Alarm::Source) is due.
     fn on_alarm(self: Rc<Self>, _tag: u32) {}

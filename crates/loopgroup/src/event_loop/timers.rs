@@ -20,6 +20,11 @@ impl Reactor {
         }
     }
 
+    /// When the timer is due, unless it has fired or was cancelled.
+    pub(crate) fn timer_deadline(&self, key: TimerKey) -> Option<Time> {
+        self.timers.borrow().deadline(key)
+    }
+
     #[inline]
     pub(super) fn next_deadline(&self) -> Time {
         self.timers.borrow().next_deadline()

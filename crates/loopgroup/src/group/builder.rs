@@ -17,7 +17,7 @@ use super::owner::EventLoopGroup;
 use super::simulation::Simulation;
 use super::threads::Starting;
 use crate::blocking::Pools;
-use crate::event_loop::{Balancer, EventLoop, LoopShared, PanicHook, Settings};
+use crate::event_loop::{Backlogs, Balancer, EventLoop, LoopShared, PanicHook, Settings};
 use crate::inbox::Inbox;
 use crate::memory::{Socketless, Switch};
 use crate::providers::{Candidates, Providers};
@@ -74,6 +74,7 @@ struct LoopParts {
     blocking_threads: usize,
     is_simulated: bool,
     balancer: Option<Balancer<LoopShared>>,
+    max_queued: Option<usize>,
 }
 
 impl Default for GroupBuilder {
@@ -92,6 +93,7 @@ impl Default for GroupBuilder {
                 blocking_threads: 64,
                 is_simulated: false,
                 balancer: None,
+                max_queued: None,
             },
             hooks: Ok(Vec::new()),
             watchdog: None,
@@ -191,6 +193,14 @@ impl GroupBuilder {
     /// each event of a channel, and nothing while the group is idle.
     pub fn balance(mut self, window: Duration) -> Self {
         self.loops.balancer = Some(Balancer::new(window));
+        self
+    }
+
+    /// Limits the bytes that are queued for slow peers, on all of the group's connections together.
+    /// Past it, those with the most are reset, with `QuotaExceeded`, until the rest fit. By default
+    /// only [each connection](crate::ChannelOptions::max_queued) has a limit.
+    pub fn max_queued(mut self, bytes: usize) -> Self {
+        self.loops.max_queued = Some(bytes);
         self
     }
 
@@ -405,6 +415,7 @@ impl LoopParts {
             blocking,
             clock: self.clock,
             balancer: self.balancer,
+            backlogs: self.max_queued.map(Backlogs::new),
             on_rejected: self.on_rejected,
             on_panic: self.on_panic,
         });

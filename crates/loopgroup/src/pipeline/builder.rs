@@ -1,5 +1,5 @@
-use super::assembled::Assembled;
-use super::erased::{AnyPipe, Pipeline};
+use super::assembled::{Assembled, Movable, Pinned};
+use super::erased::Pipeline;
 use super::handler::Handler;
 use super::stack::{Base, Stacked, Stages};
 use super::stack_on::StackOn;
@@ -8,7 +8,7 @@ use super::stage::Stage;
 /// A pipeline that has no handler yet. `S` is its stages.
 #[derive(Debug)]
 #[must_use = "a pipeline needs a handler"]
-pub struct PipelineBuilder<S = Base>(S);
+pub struct PipelineBuilder<S = Base>(pub(crate) S);
 
 impl Pipeline {
     /// Begins a pipeline, at the socket.
@@ -34,7 +34,7 @@ impl<S: Stages> PipelineBuilder<S> {
         H: Handler<In = S::In, Out: Into<S::Out>>,
     {
         Pipeline {
-            pipe: AnyPipe::Local(Box::new(Assembled::new(self.0, handler))),
+            pipe: Box::new(Assembled::<S, H, Pinned>::new(self.0, handler)),
             size_of: H::size_of,
         }
     }
@@ -47,7 +47,7 @@ impl<S: Stages> PipelineBuilder<S> {
         S: Send,
     {
         Pipeline {
-            pipe: AnyPipe::Movable(Box::new(Assembled::new(self.0, handler))),
+            pipe: Box::new(Assembled::<S, H, Movable>::new(self.0, handler)),
             size_of: H::size_of,
         }
     }

@@ -1,54 +1,19 @@
+//! What a handler can do to its channel.
+
+use std::any::Any;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use super::erased::{AnyPipe, Pipeline};
-use super::handler::Handler;
-use super::stage::Sink;
+use super::callbacks::{Callback, ChannelTimer};
+use super::erased::Pipeline;
+use super::handler::{ChannelContext, Handler, HandlerCallback, LocalCallback};
+use super::outbound;
 use crate::address::Address;
-use crate::channel::{Channel, ChannelTimer, CloseReason, Move, Pause, Port, Signal};
+use crate::channel::{Channel, Move, Pause};
+use crate::connection::CloseReason;
 use crate::event_loop::EventLoop;
 use crate::promise::Promise;
-use crate::sync::mailbox::Afterwards;
-
-pub(super) type Callback<H> =
-    Box<dyn FnOnce(&mut H, &mut ChannelContext<'_, H>) -> io::Result<()> + Send>;
-
-/// What the handler `H` can do to its channel.
-///
-/// ```
-/// use std::{io, time::Duration};
-/// use loopgroup::{BytesMut, ChannelContext, EmbeddedChannel, Handler, Pipeline};
-///
-/// const DELAY: Duration = Duration::from_secs(5);
-///
-/// struct SlowEcho;
-///
-/// impl Handler for SlowEcho {
-///     type In = BytesMut;
-///     type Out = BytesMut;
-///
-///     fn on_read(&mut self, ctx: &mut ChannelContext<Self>, bytes: BytesMut) -> io::Result<()> {
-///         let pause = ctx.pause();
-///         ctx.schedule(DELAY, move |_, ctx| {
-///             drop(pause);
-///             ctx.write(bytes)
-///         });
-///         Ok(())
-///     }
-/// }
-///
-/// let mut channel = EmbeddedChannel::new(Pipeline::new().handler(SlowEcho));
-/// channel.feed("hello");
-/// assert_eq!(channel.take_output(), "");
-/// channel.advance(DELAY);
-/// assert_eq!(channel.take_output(), "hello");
-/// ```
-#[doc(alias = "ChannelHandlerContext")]
-pub struct ChannelContext<'a, H: Handler> {
-    pub(super) port: &'a Port,
-    pub(super) stages: &'a mut dyn Sink<H::Out>,
-    pub(super) successor: &'a mut Option<AnyPipe>,
-}
+use crate::sync::mailbox::Change;
 
 impl<H: Handler> ChannelContext<'_, H> {
     /// Queues `message`. It is sent when the handler returns, with all else that is queued.
@@ -60,15 +25,15 @@ impl<H: Handler> ChannelContext<'_, H> {
     #[doc(alias = "writeAndFlush")]
     #[inline]
     pub fn write(&mut self, message: impl Into<H::Out>) -> io::Result<()> {
-        write(self.port, self.stages, message.into())
+        outbound::write(self.endpoint, self.stages, message.into())
     }
 
     /// Completes when the system has taken all that was written so far, and fails if it never will.
     /// Nothing needs this call in order to be sent.
     pub fn flush(&mut self) -> Promise<()> {
-        write_mail(self.port, self.stages, Afterwards::StayOpen);
+        outbound::collect_mail(self.endpoint, self.stages, Change::None);
         let (completer, promise) = self.event_loop().promise();
-        self.port.when_flushed(completer);
+        self.endpoint.when_flushed(completer);
         promise
     }
 
@@ -76,17 +41,17 @@ impl<H: Handler> ChannelContext<'_, H> {
     #[doc(alias = "isWritable")]
     #[inline]
     pub fn is_writable(&self) -> bool {
-        self.port.is_writable()
+        self.endpoint.connection().is_writable()
     }
 
     /// The bytes that were written and that the system has not taken.
     pub fn queued(&self) -> usize {
-        self.port.unsent()
+        self.endpoint.connection().unsent()
     }
 
     /// Delivers no message, and no end of input, until the guard is dropped.
     pub fn pause(&mut self) -> Pause {
-        self.port.pause()
+        self.endpoint.pause::<H::Out>()
     }
 
     /// If `peer` is unwritable, pauses until it is writable again or has ended. A proxy calls it
@@ -102,22 +67,28 @@ impl<H: Handler> ChannelContext<'_, H> {
     /// the input has ended too.
     #[doc(alias = "shutdownOutput")]
     pub fn shutdown_output(&mut self) {
-        self.port.shutdown_output();
+        self.endpoint.connection().shutdown_output();
     }
 
     /// Sends what is queued, then closes. The handler's next call is `on_inactive`.
     pub fn close(&mut self) {
-        self.port.close();
+        self.endpoint.close();
+    }
+
+    /// Like [`close`](Self::close), with `error` as the [reason](CloseReason::Error) that
+    /// `on_inactive` gets, unless the channel has failed already. `on_error` is not asked.
+    pub fn close_with(&mut self, error: io::Error) {
+        self.endpoint.connection().close(error.into());
     }
 
     /// Drops what is queued, and resets the connection.
     pub fn abort(&mut self) {
-        self.port.abort(CloseReason::Aborted);
+        self.endpoint.connection().abort(CloseReason::Aborted);
     }
 
     /// Replaces the pipeline when this call of the handler returns. The new one gets the input that
     /// the old stages had not decoded. Stages that keep themselves, as TLS does, stay beneath it.
-    /// Scheduled callbacks are dropped.
+    /// Scheduled callbacks and deferred futures are dropped.
     pub fn upgrade<Out>(&mut self, pipeline: Pipeline<Out>) {
         *self.successor = Some(pipeline.pipe);
     }
@@ -126,7 +97,7 @@ impl<H: Handler> ChannelContext<'_, H> {
     /// that are due.
     pub fn migrate(&mut self, to: &EventLoop) -> Promise<()> {
         let (to, (done, promise)) = (to.0.clone(), to.promise());
-        self.port.ask_to_move(Move { to, done });
+        self.endpoint.ask_to_move(Move { to, done });
         promise
     }
 
@@ -136,14 +107,83 @@ impl<H: Handler> ChannelContext<'_, H> {
         delay: Duration,
         callback: impl FnOnce(&mut H, &mut ChannelContext<'_, H>) -> io::Result<()> + Send + 'static,
     ) -> ChannelTimer {
-        let callback: Callback<H> = Box::new(callback);
-        self.port
-            .schedule(self.port.reactor.now().after(delay), Box::new(callback))
+        self.schedule_any(delay, Callback::Movable(Box::new(callback)))
+    }
+
+    /// Like [`schedule`](Self::schedule), for a callback that is not `Send`. The channel cannot
+    /// [move](Channel::migrate) while it waits.
+    pub fn schedule_local(
+        &mut self,
+        delay: Duration,
+        callback: impl FnOnce(&mut H, &mut ChannelContext<'_, H>) -> io::Result<()> + 'static,
+    ) -> ChannelTimer {
+        self.schedule_any(delay, Callback::Local(Box::new(callback)))
+    }
+
+    fn schedule_any(&mut self, delay: Duration, callback: HandlerCallback<H>) -> ChannelTimer {
+        let at = self.endpoint.reactor.now().after(delay);
+        let callbacks = self.callbacks.get_or_insert_default();
+        callbacks.schedule(self.endpoint, at, callback)
     }
 
     /// Drops a scheduled callback. Returns `false` if it has run, or was dropped already.
     pub fn cancel(&mut self, timer: ChannelTimer) -> bool {
-        self.port.cancel(timer)
+        let callbacks = self.callbacks.as_mut();
+        callbacks.is_some_and(|it| it.cancel(self.endpoint, timer))
+    }
+
+    /// Runs `future` on the channel's loop, and then calls `callback` with the handler and the
+    /// result. Both are dropped if the channel ends first. A panic in the future resets the channel.
+    ///
+    /// Messages keep coming meanwhile, so replies can get out of order, unless the callback holds a
+    /// [`pause`](Self::pause). A channel with 1,024 deferred futures pauses by itself, and one with
+    /// any cannot [move](Channel::migrate).
+    ///
+    /// ```
+    /// use std::io;
+    /// use loopgroup::codec::{Lines, Utf8};
+    /// use loopgroup::{ChannelContext, EmbeddedChannel, Handler, Pipeline};
+    ///
+    /// async fn look_up(key: String) -> io::Result<String> {
+    ///     Ok(key.to_uppercase())
+    /// }
+    ///
+    /// struct Directory;
+    ///
+    /// impl Handler for Directory {
+    ///     type In = String;
+    ///     type Out = String;
+    ///
+    ///     fn on_read(&mut self, ctx: &mut ChannelContext<Self>, key: String) -> io::Result<()> {
+    ///         let pause = ctx.pause();
+    ///         ctx.defer(look_up(key), move |_, ctx, value| {
+    ///             drop(pause);
+    ///             ctx.write(value?)
+    ///         });
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let stages = Pipeline::new().stage(Lines::new(80)).stage(Utf8::new());
+    /// let mut channel = EmbeddedChannel::new(stages.handler(Directory));
+    /// channel.feed("one\ntwo\n");
+    /// assert_eq!(channel.take_output(), "ONE\nTWO\n");
+    /// ```
+    #[track_caller]
+    pub fn defer<T: 'static>(
+        &mut self,
+        future: impl Future<Output = T> + 'static,
+        callback: impl FnOnce(&mut H, &mut ChannelContext<'_, H>, T) -> io::Result<()> + 'static,
+    ) {
+        let bound = async move {
+            let result = future.await;
+            Box::new(move |handler: &mut H, ctx: &mut ChannelContext<'_, H>| {
+                callback(handler, ctx, result)
+            }) as LocalCallback<H>
+        };
+        self.callbacks
+            .get_or_insert_default()
+            .defer(self.endpoint, bound);
     }
 
     /// A handle for use outside the handler, on any thread.
@@ -151,67 +191,40 @@ impl<H: Handler> ChannelContext<'_, H> {
     where
         H::Out: Send,
     {
-        Channel::new(self.port.link(), H::size_of)
+        Channel::new(self.endpoint.remote::<H::Out>(), H::size_of)
     }
 
     /// The loop that the channel is on.
     pub fn event_loop(&self) -> EventLoop {
-        EventLoop(self.port.reactor.shared.clone())
+        EventLoop(self.endpoint.reactor.shared.clone())
     }
 
     /// The time on the loop's clock.
     pub fn now(&self) -> Instant {
-        self.port.reactor.now().to_instant()
+        self.endpoint.reactor.now().to_instant()
     }
 
     /// This side's address.
     pub fn local_addr(&self) -> Option<Address> {
-        self.port.local_addr()
+        self.endpoint.local_addr()
     }
 
     /// The peer's address, unless it was gone before the system could tell.
     #[doc(alias = "remoteAddress")]
     pub fn peer_addr(&self) -> Option<Address> {
-        self.port.peer_addr()
+        self.endpoint.peer_addr()
     }
 
-    pub(crate) fn port(&self) -> &Port {
-        self.port
+    /// Offers `setting` to the stages, from the top down.
+    pub(crate) fn offer_setting(&mut self, setting: &mut dyn Any) {
+        self.stages.offer_setting(self.endpoint, setting);
     }
-}
-
-#[inline]
-pub(super) fn write<M: 'static>(
-    port: &Port,
-    stages: &mut dyn Sink<M>,
-    message: M,
-) -> io::Result<()> {
-    // What a handle wrote earlier goes first.
-    if port.has_mail() {
-        write_mail(port, stages, Afterwards::StayOpen);
-    }
-    port.check_write()?;
-    let result = stages.put(port, message);
-    port.after_write(stages.held());
-    result
-}
-
-/// These messages were counted when they were written, so no limit applies.
-pub(super) fn write_mail<M: 'static>(
-    port: &Port,
-    stages: &mut dyn Sink<M>,
-    afterwards: Afterwards,
-) {
-    for message in port.take_messages(afterwards) {
-        if let Err(error) = stages.put(port, message) {
-            port.signal(Signal::Error(error));
-        }
-    }
-    port.after_write(stages.held());
 }
 
 impl<H: Handler> fmt::Debug for ChannelContext<'_, H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ChannelContext").field(self.port).finish()
+        f.debug_tuple("ChannelContext")
+            .field(self.endpoint)
+            .finish()
     }
 }

@@ -1,27 +1,37 @@
 //! A finished pipeline, whatever its stages and handler.
 
 use std::any::{Any, TypeId};
-use std::ops::{Deref, DerefMut};
 use std::{fmt, io};
 
 use loopgroup_core::Chunk;
 
 use super::stack::Base;
-use crate::channel::{CloseReason, Port};
+use crate::connection::CloseReason;
+use crate::driver::{Endpoint, Packed};
 use crate::event_loop::Pass;
+use crate::time::clock::Time;
 
-pub(crate) trait Pipe {
-    /// Gives the handler all that waits for it, and the port all that the stages have to send.
-    /// Returns the pipeline that the handler has upgraded to, if any.
-    fn run(&mut self, port: &Port, pass: Pass) -> Option<AnyPipe>;
+/// Every method that takes an endpoint, but `write`, contains the panics of user code.
+pub(super) trait Pipe {
+    /// Gives the handler what waits for it, and the connection what the stages have to send.
+    fn run(&mut self, endpoint: &Endpoint, pass: Pass) -> Outcome;
 
     /// Writes `message`, which is an `Option` of what the handler writes.
-    fn write(&mut self, port: &Port, message: &mut dyn Any) -> io::Result<()>;
+    fn write(&mut self, endpoint: &Endpoint, message: &mut dyn Any) -> io::Result<()>;
+
+    /// The earliest of the stages' timers and the handler's callbacks.
+    fn deadline(&self) -> Time;
 
     /// Gives way to `successor`.
-    fn hand_over(self: Box<Self>, port: &Port, successor: &mut dyn Pipe);
+    fn hand_over(self: Box<Self>, endpoint: &Endpoint, successor: &mut dyn Pipe);
 
-    fn finish(self: Box<Self>, reason: CloseReason);
+    fn discard_mail(&self, endpoint: &Endpoint);
+
+    fn finish(self: Box<Self>, endpoint: &Endpoint, reason: CloseReason);
+
+    fn obstacle_to_moving(&self) -> Option<&'static str>;
+
+    fn pack(self: Box<Self>) -> Option<Packed<Box<dyn Pipe>>>;
 
     fn base(&mut self) -> &mut Base;
 
@@ -30,40 +40,11 @@ pub(crate) trait Pipe {
     fn handler_name(&self) -> &'static str;
 }
 
-pub(crate) enum AnyPipe {
-    Local(Box<dyn Pipe>),
-    Movable(Box<dyn Pipe + Send>),
-}
-
-impl AnyPipe {
-    pub(crate) fn into_box(self) -> Box<dyn Pipe> {
-        match self {
-            Self::Local(pipe) => pipe,
-            Self::Movable(pipe) => pipe,
-        }
-    }
-}
-
-impl Deref for AnyPipe {
-    type Target = dyn Pipe;
-
-    #[inline]
-    fn deref(&self) -> &Self::Target {
-        match self {
-            Self::Local(pipe) => &**pipe,
-            Self::Movable(pipe) => &**pipe,
-        }
-    }
-}
-
-impl DerefMut for AnyPipe {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        match self {
-            Self::Local(pipe) => &mut **pipe,
-            Self::Movable(pipe) => &mut **pipe,
-        }
-    }
+pub(super) enum Outcome {
+    Finished,
+    /// It has more to do, after other work has had its turn.
+    Unfinished,
+    Upgraded(Box<dyn Pipe>),
 }
 
 /// The stages and the handler of one channel. `Out` is what the handler writes.
@@ -94,7 +75,7 @@ impl DerefMut for AnyPipe {
 #[doc(alias = "ChannelPipeline")]
 #[must_use = "a pipeline does nothing until a channel is given it"]
 pub struct Pipeline<Out = Chunk> {
-    pub(crate) pipe: AnyPipe,
+    pub(super) pipe: Box<dyn Pipe>,
     pub(crate) size_of: fn(&Out) -> usize,
 }
 

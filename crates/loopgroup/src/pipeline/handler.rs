@@ -1,10 +1,11 @@
-use std::any::Any;
 use std::io;
 
-use loopgroup_core::{Bytes, BytesMut, Chunk};
-
-use super::context::ChannelContext;
-use crate::channel::{ChannelEvent, CloseReason};
+use super::callbacks::{Callback, Callbacks};
+use super::erased::Pipe;
+use super::stage::Sink;
+use crate::channel::{ChannelEvent, default_size_of};
+use crate::connection::CloseReason;
+use crate::driver::Endpoint;
 
 /// The code of one connection. It runs on the connection's loop, so it needs no lock, and must not
 /// block.
@@ -33,9 +34,10 @@ use crate::channel::{ChannelEvent, CloseReason};
 ))]
 #[allow(unused_variables)]
 pub trait Handler: Sized + 'static {
-    /// What it reads: the top stage's messages, or [`BytesMut`] if there is no stage.
+    /// What it reads: the top stage's messages, or [`BytesMut`](crate::BytesMut) if there is no stage.
     type In;
-    /// What it writes: anything that converts into what the top stage takes, or into a [`Chunk`].
+    /// What it writes: anything that converts into what the top stage takes, or into a
+    /// [`Chunk`](crate::Chunk).
     type Out: 'static;
 
     /// A message has come.
@@ -92,6 +94,7 @@ pub trait Handler: Sized + 'static {
     }
 
     /// The group's graceful shutdown has begun, and waits for this channel. The default closes.
+    /// A handler that takes over by an upgrade hears of it anew.
     fn on_shutdown(&mut self, ctx: &mut ChannelContext<'_, Self>) -> io::Result<()> {
         ctx.close();
         Ok(())
@@ -104,20 +107,56 @@ pub trait Handler: Sized + 'static {
 
     /// The bytes that `message` counts for while it is on its way from a
     /// [`Channel`](crate::Channel) to the loop. The default knows the usual byte containers and
-    /// `String`, and takes the size of the type for anything else.
+    /// `String`, and takes the size of the type for anything else. If such a type may own more
+    /// memory, the channel guesses from what its latest messages came to once encoded. Where
+    /// sizes vary widely, override this to make the limits exact.
     #[doc(alias = "MessageSizeEstimator")]
     fn size_of(message: &Self::Out) -> usize {
-        let any: &dyn Any = message;
-        length_as::<Chunk>(any)
-            .or_else(|| length_as::<Bytes>(any))
-            .or_else(|| length_as::<BytesMut>(any))
-            .or_else(|| length_as::<Vec<u8>>(any))
-            .or_else(|| length_as::<String>(any))
-            .unwrap_or(size_of::<Self::Out>())
+        default_size_of(message)
     }
 }
 
-#[inline]
-fn length_as<T: AsRef<[u8]> + 'static>(message: &dyn Any) -> Option<usize> {
-    Some(message.downcast_ref::<T>()?.as_ref().len())
+/// What the handler `H` can do to its channel.
+///
+/// ```
+/// use std::{io, time::Duration};
+/// use loopgroup::{BytesMut, ChannelContext, EmbeddedChannel, Handler, Pipeline};
+///
+/// const DELAY: Duration = Duration::from_secs(5);
+///
+/// struct SlowEcho;
+///
+/// impl Handler for SlowEcho {
+///     type In = BytesMut;
+///     type Out = BytesMut;
+///
+///     fn on_read(&mut self, ctx: &mut ChannelContext<Self>, bytes: BytesMut) -> io::Result<()> {
+///         let pause = ctx.pause();
+///         ctx.schedule(DELAY, move |_, ctx| {
+///             drop(pause);
+///             ctx.write(bytes)
+///         });
+///         Ok(())
+///     }
+/// }
+///
+/// let mut channel = EmbeddedChannel::new(Pipeline::new().handler(SlowEcho));
+/// channel.feed("hello");
+/// assert_eq!(channel.take_output(), "");
+/// channel.advance(DELAY);
+/// assert_eq!(channel.take_output(), "hello");
+/// ```
+#[doc(alias = "ChannelHandlerContext")]
+pub struct ChannelContext<'a, H: Handler> {
+    pub(super) endpoint: &'a Endpoint,
+    pub(super) stages: &'a mut dyn Sink<H::Out>,
+    pub(super) callbacks: &'a mut Option<Box<HandlerCallbacks<H>>>,
+    pub(super) successor: &'a mut Option<Box<dyn Pipe>>,
 }
+
+type MovableCallback<H> =
+    Box<dyn FnOnce(&mut H, &mut ChannelContext<'_, H>) -> io::Result<()> + Send>;
+pub(super) type LocalCallback<H> =
+    Box<dyn FnOnce(&mut H, &mut ChannelContext<'_, H>) -> io::Result<()>>;
+pub(super) type HandlerCallback<H> = Callback<MovableCallback<H>, LocalCallback<H>>;
+pub(super) type HandlerCallbacks<H> = Callbacks<MovableCallback<H>, LocalCallback<H>>;

@@ -5,18 +5,25 @@
 
 mod assembled;
 mod builder;
+mod callbacks;
+mod consumer;
 mod context;
 mod erased;
 mod handler;
+mod optional;
+pub(crate) mod outbound;
+mod run;
 mod stack;
 mod stack_on;
 mod stage;
 
 pub use builder::PipelineBuilder;
-pub use context::ChannelContext;
-pub(crate) use erased::AnyPipe;
+pub use callbacks::ChannelTimer;
+pub(crate) use consumer::PipelineDriver;
 pub use erased::Pipeline;
-pub use handler::Handler;
+pub use handler::{ChannelContext, Handler};
+pub(crate) use run::CALLS_PER_RUN;
+pub(crate) use stack::Hook;
 pub use stack::{Base, Stacked, Stages};
 pub use stack_on::StackOn;
 pub use stage::{Leftover, Stage, StageContext};

@@ -1,11 +1,14 @@
 //! Stages on top of one another, as one type.
 
+use std::any::Any;
 use std::{fmt, io};
 
 use loopgroup_core::{BytesMut, Chunk};
 
 use super::stage::{ByteStage, Leftover, Remains, Sink, Stage, StageContext, StageState};
-use crate::channel::{Port, Pull};
+use crate::connection::{CloseReason, Pull};
+use crate::driver::Endpoint;
+use crate::telemetry::activity::Activity;
 use crate::time::clock::Time;
 
 /// Any number of stages that fit together. Name it in a function that returns part of a pipeline:
@@ -17,17 +20,23 @@ pub trait Stages: 'static {
     type Out;
 
     #[doc(hidden)]
-    fn next(&mut self, port: &Port) -> io::Result<Pull<Self::In>>;
+    fn next(&mut self, endpoint: &Endpoint) -> io::Result<Pull<Self::In>>;
     #[doc(hidden)]
-    fn write(&mut self, port: &Port, message: Self::Out) -> io::Result<()>;
+    fn write(&mut self, endpoint: &Endpoint, message: Self::Out) -> io::Result<()>;
     #[doc(hidden)]
-    fn call(&mut self, port: &Port, hook: Hook) -> io::Result<()>;
+    fn call(&mut self, endpoint: &Endpoint, hook: Hook) -> io::Result<()>;
     #[doc(hidden)]
     fn status(&self) -> Status;
     #[doc(hidden)]
     fn base(&mut self) -> &mut Base;
     #[doc(hidden)]
-    fn dismantle(self) -> Base;
+    fn offer_setting(&mut self, endpoint: &Endpoint, setting: &mut dyn Any);
+    /// What the next pipeline inherits.
+    #[doc(hidden)]
+    fn dismantle(self, endpoint: &Endpoint) -> Base;
+    /// Drops each stage by itself, since more than one may panic.
+    #[doc(hidden)]
+    fn dispose(self, endpoint: &Endpoint);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,8 +49,8 @@ pub enum Hook {
 
 #[derive(Debug)]
 pub struct Status {
-    pub(super) queued: usize,
-    pub(super) deadline: Time,
+    pub(crate) queued: usize,
+    pub(crate) deadline: Time,
 }
 
 impl Status {
@@ -53,13 +62,17 @@ impl Status {
 
 impl<M: Into<S::Out>, S: Stages> Sink<M> for S {
     #[inline]
-    fn put(&mut self, port: &Port, message: M) -> io::Result<()> {
-        self.write(port, message.into())
+    fn put(&mut self, endpoint: &Endpoint, message: M) -> io::Result<()> {
+        self.write(endpoint, message.into())
     }
 
     #[inline]
     fn held(&self) -> usize {
         self.status().queued
+    }
+
+    fn offer_setting(&mut self, endpoint: &Endpoint, setting: &mut dyn Any) {
+        Stages::offer_setting(self, endpoint, setting);
     }
 }
 
@@ -83,6 +96,14 @@ impl Base {
             *later = bytes;
         }
     }
+
+    /// The input that it holds, unless it holds a stage.
+    pub(crate) fn into_unread(self) -> Result<BytesMut, Self> {
+        match self.0 {
+            Some(inheritance) if inheritance.kept.is_some() => Err(Self(Some(inheritance))),
+            other => Ok(other.map(|it| it.unread).unwrap_or_default()),
+        }
+    }
 }
 
 impl Stages for Base {
@@ -90,25 +111,25 @@ impl Stages for Base {
     type Out = Chunk;
 
     #[inline]
-    fn next(&mut self, port: &Port) -> io::Result<Pull<BytesMut>> {
+    fn next(&mut self, endpoint: &Endpoint) -> io::Result<Pull<BytesMut>> {
         match &mut self.0 {
-            None => Ok(port.pull()),
-            Some(inheritance) => inheritance.next(port),
+            None => Ok(endpoint.connection().pull()),
+            Some(inheritance) => inheritance.next(endpoint),
         }
     }
 
     #[inline]
-    fn write(&mut self, port: &Port, chunk: Chunk) -> io::Result<()> {
+    fn write(&mut self, endpoint: &Endpoint, chunk: Chunk) -> io::Result<()> {
         match &mut self.0 {
-            None => port.push(chunk),
-            Some(inheritance) => inheritance.write(port, chunk)?,
+            None => endpoint.push(chunk),
+            Some(inheritance) => inheritance.write(endpoint, chunk)?,
         }
         Ok(())
     }
 
     #[inline]
-    fn call(&mut self, port: &Port, hook: Hook) -> io::Result<()> {
-        self.0.as_mut().map_or(Ok(()), |it| it.call(port, hook))
+    fn call(&mut self, endpoint: &Endpoint, hook: Hook) -> io::Result<()> {
+        self.0.as_mut().map_or(Ok(()), |it| it.call(endpoint, hook))
     }
 
     #[inline]
@@ -120,27 +141,34 @@ impl Stages for Base {
         self
     }
 
-    fn dismantle(self) -> Base {
+    fn offer_setting(&mut self, _: &Endpoint, _: &mut dyn Any) {}
+
+    fn dismantle(self, _: &Endpoint) -> Base {
         self
+    }
+
+    fn dispose(self, endpoint: &Endpoint) {
+        let kept = self.0.and_then(|inheritance| inheritance.kept);
+        kept.into_iter().for_each(|kept| kept.dispose(endpoint));
     }
 }
 
 // These call `Base`'s methods in turn. Out of line, they leave those small enough to be inlined.
 impl Inheritance {
     #[inline(never)]
-    fn write(&mut self, port: &Port, chunk: Chunk) -> io::Result<()> {
+    fn write(&mut self, endpoint: &Endpoint, chunk: Chunk) -> io::Result<()> {
         match &mut self.kept {
-            None => port.push(chunk),
-            Some(kept) => kept.write(port, chunk)?,
+            None => endpoint.push(chunk),
+            Some(kept) => kept.write(endpoint, chunk)?,
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn call(&mut self, port: &Port, hook: Hook) -> io::Result<()> {
+    fn call(&mut self, endpoint: &Endpoint, hook: Hook) -> io::Result<()> {
         // A kept stage has been active all along.
         let kept = self.kept.as_mut().filter(|_| hook != Hook::Active);
-        kept.map_or(Ok(()), |kept| kept.call(port, hook))
+        kept.map_or(Ok(()), |kept| kept.call(endpoint, hook))
     }
 
     #[inline(never)]
@@ -149,13 +177,14 @@ impl Inheritance {
     }
 
     #[inline(never)]
-    fn next(&mut self, port: &Port) -> io::Result<Pull<BytesMut>> {
+    fn next(&mut self, endpoint: &Endpoint) -> io::Result<Pull<BytesMut>> {
         if !self.unread.is_empty() {
             return Ok(Pull::Message(std::mem::take(&mut self.unread)));
         }
-        self.kept
-            .as_mut()
-            .map_or_else(|| Ok(port.pull()), |kept| kept.next(port))
+        self.kept.as_mut().map_or_else(
+            || Ok(endpoint.connection().pull()),
+            |kept| kept.next(endpoint),
+        )
     }
 }
 
@@ -182,11 +211,18 @@ impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stacked<B, S> {
     #[inline]
     fn with_stage<R>(
         &mut self,
-        port: &Port,
+        endpoint: &Endpoint,
         action: impl FnOnce(&mut S, &mut StageContext<'_, B::Out>) -> R,
     ) -> R {
         let (below, state) = (&mut self.below, &mut self.state);
-        action(&mut self.stage, &mut StageContext { port, below, state })
+        action(
+            &mut self.stage,
+            &mut StageContext {
+                endpoint,
+                below,
+                state,
+            },
+        )
     }
 }
 
@@ -195,53 +231,60 @@ impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stages for Stacked<B
     type Out = S::Out;
 
     #[inline]
-    fn next(&mut self, port: &Port) -> io::Result<Pull<S::In>> {
+    fn next(&mut self, endpoint: &Endpoint) -> io::Result<Pull<S::In>> {
         loop {
-            if let Some(message) = self.with_stage(port, S::next)? {
+            if let Some(message) = self.with_stage(endpoint, S::next)? {
                 return Ok(Pull::Message(message));
             }
             // The stage may have stopped only to let an event go first.
-            if port.has_signal() {
+            if endpoint.has_queued_notice() {
                 return Ok(Pull::Pending);
             }
             if self.state.input_has_ended {
                 return Ok(Pull::End);
             }
-            match self.below.next(port)? {
-                Pull::Message(input) => self.stage.feed(input),
+            match self.below.next(endpoint)? {
+                Pull::Message(input) => {
+                    if let Some(message) = self.stage.feed_through(input) {
+                        return Ok(Pull::Message(message));
+                    }
+                }
                 Pull::Pending => return Ok(Pull::Pending),
                 Pull::End => {
                     self.state.input_has_ended = true;
-                    self.with_stage(port, S::on_eof)?;
+                    self.with_stage(endpoint, S::on_eof)?;
                 }
             }
         }
     }
 
     #[inline]
-    fn write(&mut self, port: &Port, message: S::Out) -> io::Result<()> {
-        self.with_stage(port, |stage, ctx| stage.write(ctx, message))
+    fn write(&mut self, endpoint: &Endpoint, message: S::Out) -> io::Result<()> {
+        self.with_stage(endpoint, |stage, ctx| stage.write(ctx, message))
     }
 
     /// Every stage is called, whichever fails, and the first error is returned.
     #[inline]
-    fn call(&mut self, port: &Port, hook: Hook) -> io::Result<()> {
+    fn call(&mut self, endpoint: &Endpoint, hook: Hook) -> io::Result<()> {
         let own = match hook {
             Hook::Active => {
-                let below = self.below.call(port, hook);
-                return below.and(self.with_stage(port, S::on_active));
+                let below = self.below.call(endpoint, hook);
+                return below.and(self.with_stage(endpoint, S::on_active));
             }
-            Hook::Flush => self.with_stage(port, S::on_flush),
+            Hook::Flush => self.with_stage(endpoint, S::on_flush),
             Hook::Close => self
-                .with_stage(port, S::on_flush)
-                .and(self.with_stage(port, S::on_close)),
-            Hook::Timer if self.state.deadline > port.reactor.now() => Ok(()),
+                .with_stage(endpoint, S::on_flush)
+                .and(self.with_stage(endpoint, S::on_close)),
+            Hook::Timer if self.state.deadline > endpoint.reactor.now() => Ok(()),
             Hook::Timer => {
                 self.state.deadline = Time::NEVER;
-                self.with_stage(port, S::on_timer)
+                endpoint.note_new_deadline();
+                // The stage may have a message now.
+                endpoint.connection().mark_due();
+                self.with_stage(endpoint, S::on_timer)
             }
         };
-        own.and(self.below.call(port, hook))
+        own.and(self.below.call(endpoint, hook))
     }
 
     #[inline]
@@ -257,9 +300,27 @@ impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stages for Stacked<B
         self.below.base()
     }
 
-    fn dismantle(self) -> Base {
-        let mut base = self.below.dismantle();
-        match self.stage.take_unread().0 {
+    fn offer_setting(&mut self, endpoint: &Endpoint, setting: &mut dyn Any) {
+        self.with_stage(endpoint, |stage, ctx| stage.take_setting(ctx, setting));
+        Stages::offer_setting(&mut self.below, endpoint, setting);
+    }
+
+    fn dispose(self, endpoint: &Endpoint) {
+        endpoint.reactor.dispose(self.stage);
+        self.below.dispose(endpoint);
+    }
+
+    fn dismantle(self, endpoint: &Endpoint) -> Base {
+        let mut base = self.below.dismantle(endpoint);
+        let take_unread = || self.stage.take_unread();
+        let Ok(leftover) = endpoint
+            .reactor
+            .contain(|| Activity::other("a stage"), take_unread)
+        else {
+            endpoint.connection().abort(CloseReason::Panicked);
+            return base;
+        };
+        match leftover.0 {
             Remains::Bytes(bytes) => {
                 base.unread(bytes);
                 base
@@ -295,6 +356,10 @@ impl Stage for Kept {
 
     fn feed(&mut self, input: BytesMut) {
         self.0.feed(input);
+    }
+
+    fn feed_through(&mut self, input: BytesMut) -> Option<BytesMut> {
+        self.0.feed_through(input)
     }
 
     fn next(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<Option<BytesMut>> {

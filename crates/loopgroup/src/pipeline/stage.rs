@@ -1,10 +1,13 @@
+use std::any::Any;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use loopgroup_core::{BytesMut, Chunk};
 
 use crate::address::Address;
-use crate::channel::{ChannelEvent, Port, Signal};
+use crate::channel::ChannelEvent;
+use crate::connection::CloseReason;
+use crate::driver::{Endpoint, Notice};
 use crate::time::clock::Time;
 
 /// One layer between the socket and the handler, such as a codec or TLS.
@@ -109,6 +112,19 @@ pub trait Stage: 'static {
     fn queued(&self) -> usize {
         0
     }
+
+    /// What a pipeline calls in place of `feed`. A stage that changes nothing returns the message,
+    /// and so needs no room for it.
+    #[doc(hidden)]
+    #[inline]
+    fn feed_through(&mut self, input: Self::WireIn) -> Option<Self::In> {
+        self.feed(input);
+        None
+    }
+
+    /// `setting` is an `Option`, whose value the stage takes if that is meant for it.
+    #[doc(hidden)]
+    fn take_setting(&mut self, ctx: &mut StageContext<'_, Self::WireOut>, setting: &mut dyn Any) {}
 }
 
 /// What a stage leaves to the next pipeline on an upgrade.
@@ -152,9 +168,10 @@ impl fmt::Debug for Leftover {
 }
 
 /// The layers below a writer, whatever their type.
-pub(super) trait Sink<M> {
-    fn put(&mut self, port: &Port, message: M) -> io::Result<()>;
+pub(crate) trait Sink<M> {
+    fn put(&mut self, endpoint: &Endpoint, message: M) -> io::Result<()>;
     fn held(&self) -> usize;
+    fn offer_setting(&mut self, endpoint: &Endpoint, setting: &mut dyn Any);
 }
 
 /// What the pipeline keeps for each stage.
@@ -166,7 +183,7 @@ pub(super) struct StageState {
 
 /// What a [`Stage`] can do to its channel. `W` is what it writes.
 pub struct StageContext<'a, W> {
-    pub(super) port: &'a Port,
+    pub(crate) endpoint: &'a Endpoint,
     pub(super) below: &'a mut dyn Sink<W>,
     pub(super) state: &'a mut StageState,
 }
@@ -179,45 +196,61 @@ impl<W> StageContext<'_, W> {
     /// If a stage below cannot encode it.
     #[inline]
     pub fn write(&mut self, message: impl Into<W>) -> io::Result<()> {
-        self.below.put(self.port, message.into())
+        self.below.put(self.endpoint, message.into())
     }
 
     /// Gives `event` to the handler's `on_event`. If `next` then returns `None`, the handler gets
     /// the event before `next` is called again, and so before any further message.
     pub fn emit<T: Send + 'static>(&mut self, event: T) {
-        self.port.signal(Signal::Event(ChannelEvent::new(event)));
+        self.endpoint
+            .notify(Notice::Event(ChannelEvent::new(event)));
     }
 
     /// Nothing more is fed. Once `next` returns `None`, the layers above see the end of input.
     pub fn end_input(&mut self) {
         self.state.input_has_ended = true;
-        self.port.expect_input();
+        self.endpoint.connection().mark_due();
     }
 
     /// Has `on_timer` called once after `delay`, in place of any earlier request.
     /// `Duration::MAX` means never.
     pub fn set_timer(&mut self, delay: Duration) {
-        self.state.deadline = self.port.reactor.now().after(delay);
+        self.state.deadline = self.endpoint.reactor.now().after(delay);
+        self.endpoint.note_new_deadline();
     }
 
     /// The time on the loop's clock.
     pub fn now(&self) -> Instant {
-        self.port.reactor.now().to_instant()
+        self.endpoint.reactor.now().to_instant()
     }
 
     /// The bytes that were written to the channel and that the system has not taken.
     pub fn queued(&self) -> usize {
-        self.port.unsent()
+        self.endpoint.connection().unsent()
+    }
+
+    /// For how long, in all, the channel has not been listening: it was paused, or input waited
+    /// for its reader. A timeout on the peer's silence should leave that time out.
+    pub fn time_paused(&self) -> Duration {
+        self.endpoint
+            .connection()
+            .time_paused(self.endpoint.reactor.now())
+    }
+
+    /// Why the channel is ending, if it is. In `on_close`, one that is not clean means that the
+    /// output may be incomplete.
+    pub fn close_reason(&self) -> Option<CloseReason> {
+        self.endpoint.connection().reason().cloned()
     }
 
     /// The peer's address.
     pub fn peer_addr(&self) -> Option<Address> {
-        self.port.peer_addr()
+        self.endpoint.peer_addr()
     }
 }
 
 impl<W> fmt::Debug for StageContext<'_, W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("StageContext").field(self.port).finish()
+        f.debug_tuple("StageContext").field(self.endpoint).finish()
     }
 }

@@ -1,18 +1,16 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::io;
-use std::rc::Rc;
 
 use loopgroup_core::{BytesMut, Chunk};
 
-use super::ends::Ends;
-use crate::channel::Port;
+use super::owner::Owner;
+use super::reading::Current;
 
 /// The reading half of a [`Stream`](crate::Stream). The connection closes with the last half.
 pub struct ReadHalf {
-    pub(super) ends: Rc<Ends>,
-    /// What an I/O trait has taken and not yet given out.
-    pub(super) current: BytesMut,
+    pub(super) owner: Owner,
+    pub(super) current: Current,
 }
 
 impl ReadHalf {
@@ -22,14 +20,14 @@ impl ReadHalf {
     ///
     /// As there.
     pub async fn recv(&mut self) -> io::Result<Option<BytesMut>> {
-        self.ends.recv(&mut self.current).await
+        poll_fn(|cx| self.owner.0.poll_recv_after(&mut self.current, cx)).await
     }
 }
 
 /// The writing half of a [`Stream`](crate::Stream). Dropping it sends what is queued, and then ends
 /// the output.
 pub struct WriteHalf {
-    pub(super) ends: Rc<Ends>,
+    pub(super) owner: Owner,
 }
 
 impl WriteHalf {
@@ -39,7 +37,8 @@ impl WriteHalf {
     ///
     /// As there.
     pub async fn send(&mut self, bytes: impl Into<Chunk>) -> io::Result<()> {
-        self.ends.send(bytes.into()).await
+        poll_fn(|cx| self.owner.poll_writable(cx)).await;
+        self.owner.write::<Chunk>(bytes.into())
     }
 
     /// See [`Stream::flush`](crate::Stream::flush).
@@ -48,7 +47,7 @@ impl WriteHalf {
     ///
     /// As there.
     pub async fn flush(&mut self) -> io::Result<()> {
-        poll_fn(|cx| self.ends.poll_flush(cx)).await
+        poll_fn(|cx| self.owner.poll_flush(cx)).await
     }
 
     /// See [`Stream::shutdown_output`](crate::Stream::shutdown_output).
@@ -57,25 +56,29 @@ impl WriteHalf {
     ///
     /// As there.
     pub async fn shutdown_output(&mut self) -> io::Result<()> {
-        poll_fn(|cx| self.ends.poll_shutdown(cx)).await
+        poll_fn(|cx| self.owner.poll_shutdown(cx)).await
     }
 }
 
 impl Drop for WriteHalf {
     fn drop(&mut self) {
-        self.ends.abort_if_panicking();
-        self.ends.ask(Port::shutdown_output);
+        self.owner.abort_if_panicking();
+        self.owner.shutdown_output();
     }
 }
 
 impl fmt::Debug for ReadHalf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ReadHalf").field(self.ends.port()).finish()
+        f.debug_tuple("ReadHalf")
+            .field(self.owner.endpoint())
+            .finish()
     }
 }
 
 impl fmt::Debug for WriteHalf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("WriteHalf").field(self.ends.port()).finish()
+        f.debug_tuple("WriteHalf")
+            .field(self.owner.endpoint())
+            .finish()
     }
 }

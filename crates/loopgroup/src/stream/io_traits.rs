@@ -11,22 +11,23 @@ use super::halves::{ReadHalf, WriteHalf};
 use super::sendable::SendStream;
 use super::whole::Stream;
 
-/// `$ends` gets the stream's `Ends` from `$this`, and may return an error.
+/// `$field` has the `poll_` methods of an `Owner`.
 macro_rules! readable {
-    ($type:ty, $this:ident => $ends:expr) => {
+    ($type:ty, $field:ident) => {
         impl AsyncBufRead for $type {
             fn poll_fill_buf(
                 self: Pin<&mut Self>,
                 cx: &mut Context<'_>,
             ) -> Poll<io::Result<&[u8]>> {
-                let $this = self.get_mut();
-                ready!($ends.poll_fill(cx, &mut $this.current))?;
-                Poll::Ready(Ok(&$this.current))
+                let this = self.get_mut();
+                let current = this.current.get();
+                ready!(this.$field.poll_fill(cx, current))?;
+                Poll::Ready(Ok(current))
             }
 
             fn consume(mut self: Pin<&mut Self>, count: usize) {
-                let count = count.min(self.current.len());
-                self.current.advance(count);
+                let current = self.current.get();
+                current.advance(count.min(current.len()));
             }
         }
 
@@ -39,7 +40,7 @@ macro_rules! readable {
                 let count = ready!(self.as_mut().poll_fill_buf(cx))?
                     .len()
                     .min(buffer.len());
-                self.current.copy_to_slice(&mut buffer[..count]);
+                self.current.get().copy_to_slice(&mut buffer[..count]);
                 Poll::Ready(Ok(count))
             }
         }
@@ -76,14 +77,13 @@ macro_rules! readable {
 }
 
 macro_rules! write_methods {
-    ($end:ident, $this:ident => $ends:expr) => {
+    ($end:ident, $field:ident) => {
         fn poll_write(
             self: Pin<&mut Self>,
             cx: &mut Context<'_>,
             bytes: &[u8],
         ) -> Poll<io::Result<usize>> {
-            let $this = self;
-            $ends.poll_write(cx, &[IoSlice::new(bytes)])
+            self.get_mut().$field.poll_write(cx, &[IoSlice::new(bytes)])
         }
 
         fn poll_write_vectored(
@@ -91,31 +91,28 @@ macro_rules! write_methods {
             cx: &mut Context<'_>,
             slices: &[IoSlice<'_>],
         ) -> Poll<io::Result<usize>> {
-            let $this = self;
-            $ends.poll_write(cx, slices)
+            self.get_mut().$field.poll_write(cx, slices)
         }
 
         fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-            let $this = self;
-            $ends.poll_flush(cx)
+            self.get_mut().$field.poll_flush(cx)
         }
 
         fn $end(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-            let $this = self;
-            $ends.poll_shutdown(cx)
+            self.get_mut().$field.poll_shutdown(cx)
         }
     };
 }
 
 macro_rules! writable {
-    ($type:ty, $this:ident => $ends:expr) => {
+    ($type:ty, $field:ident) => {
         impl AsyncWrite for $type {
-            write_methods!(poll_close, $this => $ends);
+            write_methods!(poll_close, $field);
         }
 
         #[cfg(feature = "tokio")]
         impl tokio::io::AsyncWrite for $type {
-            write_methods!(poll_shutdown, $this => $ends);
+            write_methods!(poll_shutdown, $field);
 
             fn is_write_vectored(&self) -> bool {
                 true
@@ -124,9 +121,9 @@ macro_rules! writable {
     };
 }
 
-readable!(Stream, this => this.ends);
-readable!(ReadHalf, this => this.ends);
-readable!(SendStream, this => this.ticket.ends()?);
-writable!(Stream, this => this.ends);
-writable!(WriteHalf, this => this.ends);
-writable!(SendStream, this => this.ticket.ends()?);
+readable!(Stream, owner);
+readable!(ReadHalf, owner);
+readable!(SendStream, ticket);
+writable!(Stream, owner);
+writable!(WriteHalf, owner);
+writable!(SendStream, ticket);

@@ -53,7 +53,8 @@ impl Bootstrap {
 
 impl ServerBootstrap {
     /// Runs `serve` for each connection, on its worker. Its future need not be `Send`. An error
-    /// ends that connection alone, and is logged at the debug level.
+    /// ends that connection alone, becomes its [reason](crate::CloseReason::Error), and is logged at
+    /// the debug level.
     #[track_caller]
     pub fn child_stream(
         self,
@@ -62,9 +63,11 @@ impl ServerBootstrap {
         let (serve, origin) = (Arc::new(serve), Location::caller());
         self.open_children_with(move |reactor, opening| {
             let (serve, stream) = (serve.clone(), Stream::open(reactor, opening));
+            let control = stream.control();
             let future = async move {
                 if let Err(error) = serve(stream).await {
                     tracing::debug!(error = error.to_string(), "a stream ended with an error");
+                    control.blame_close_on(error);
                 }
             };
             reactor.spawn(future, None, origin);

@@ -4,10 +4,16 @@ use std::{fmt, io};
 
 use loopgroup_core::{BytesMut, Chunk};
 
-use super::ends::Ends;
+use super::consumer::Shutdown;
+use super::control::StreamControl;
 use super::halves::{ReadHalf, WriteHalf};
+use super::layer::Yields;
+use super::owner::Owner;
+use super::reading::Current;
 use crate::address::Address;
-use crate::channel::{ChannelEvent, CloseReason, Opening};
+use crate::channel::{Channel, ChannelEvent};
+use crate::connection::CloseReason;
+use crate::driver::Opening;
 use crate::event_loop::Reactor;
 use crate::pipeline::{Pipeline, Stage};
 
@@ -39,20 +45,20 @@ use crate::pipeline::{Pipeline, Stage};
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct Stream {
-    pub(super) ends: Rc<Ends>,
-    /// What an I/O trait has taken and not yet given out.
-    pub(super) current: BytesMut,
+    pub(super) owner: Owner,
+    pub(super) current: Current,
 }
 
 impl Stream {
     pub(super) fn open(reactor: &Rc<Reactor>, opening: Opening) -> Self {
         Self {
-            ends: Ends::open(reactor, opening),
-            current: BytesMut::new(),
+            owner: Owner::open(reactor, opening),
+            current: Current::default(),
         }
     }
 
-    /// The next bytes, never none, or `None` at the end of input. Up to 128 KiB are read ahead.
+    /// The next bytes, never none, or `None` at the end of input. Up to 128 KiB are read ahead,
+    /// and as much again is decoded ahead by a stage.
     ///
     /// # Errors
     ///
@@ -64,7 +70,7 @@ impl Stream {
     /// Dropping the future loses no byte.
     #[inline]
     pub async fn recv(&mut self) -> io::Result<Option<BytesMut>> {
-        self.ends.recv(&mut self.current).await
+        poll_fn(|cx| self.owner.0.poll_recv_after(&mut self.current, cx)).await
     }
 
     /// Waits until the stream is writable, and queues `bytes`. They are sent when this task next
@@ -79,7 +85,8 @@ impl Stream {
     /// If the future is dropped before it is done, none of the bytes are sent.
     #[inline]
     pub async fn send(&mut self, bytes: impl Into<Chunk>) -> io::Result<()> {
-        self.ends.send(bytes.into()).await
+        poll_fn(|cx| self.owner.poll_writable(cx)).await;
+        self.owner.write::<Chunk>(bytes.into())
     }
 
     /// Waits until the system has taken all that was sent.
@@ -88,7 +95,7 @@ impl Stream {
     ///
     /// If it never will.
     pub async fn flush(&mut self) -> io::Result<()> {
-        poll_fn(|cx| self.ends.poll_flush(cx)).await
+        poll_fn(|cx| self.owner.poll_flush(cx)).await
     }
 
     /// Flushes, and ends the output. Reading goes on.
@@ -97,64 +104,80 @@ impl Stream {
     ///
     /// As for [`flush`](Self::flush).
     pub async fn shutdown_output(&mut self) -> io::Result<()> {
-        poll_fn(|cx| self.ends.poll_shutdown(cx)).await
+        poll_fn(|cx| self.owner.poll_shutdown(cx)).await
     }
 
     /// Drops what is queued, and resets the connection.
     pub fn abort(self) {
-        self.ends.ask(|port| port.abort(CloseReason::Aborted));
+        self.owner.0.abort(CloseReason::Aborted);
     }
 
     /// Splits the stream, so that two futures of this loop can use it.
     pub fn split(self) -> (ReadHalf, WriteHalf) {
-        let (ends, current) = (self.ends, self.current);
-        let writer = WriteHalf { ends: ends.clone() };
-        (ReadHalf { ends, current }, writer)
+        let (owner, current) = (self.owner, self.current);
+        let writer = WriteHalf {
+            owner: owner.clone(),
+        };
+        (ReadHalf { owner, current }, writer)
+    }
+
+    /// A handle for any thread, by which others can write to the stream, or put it into a
+    /// [`ChannelGroup`](crate::ChannelGroup). It does not keep the stream open, and its events come
+    /// out of [`next_event`](Self::next_event).
+    pub fn channel(&self) -> Channel {
+        self.owner.channel()
+    }
+
+    /// What watches the stream from this loop, after it has been given away.
+    pub fn control(&self) -> StreamControl {
+        StreamControl(self.owner.0.clone())
     }
 
     /// From now on, passes the bytes through `stage`, such as TLS. It gets all input that has not
     /// been read. An earlier stage stays beneath it if it [keeps itself](crate::Leftover::keep).
     ///
-    /// A stream has no frames, so a framing codec does not fit here. Use a
-    /// [`Handler`](crate::Handler), or `tokio_util`'s `Framed` with the feature `tokio`.
+    /// A codec that gives frames goes into [`framed`](Self::framed) instead.
     pub fn add_stage<S>(&mut self, stage: S)
     where
         S: Stage<WireIn = BytesMut, In = BytesMut, Out = Chunk, WireOut = Chunk>,
     {
-        let unread = std::mem::take(&mut self.current);
-        self.ends.upgrade(Pipeline::new().stage(stage), unread);
+        let (stages, unread) = (Pipeline::new().stage(stage).0, self.current.take());
+        self.owner
+            .set_stages(stages, Yields::Bytes, unread.unwrap_or_default());
     }
 
-    /// The next event of the stream's stages, or `None` if the input ends first. The latest 16 are
+    /// The next event of the stream's stages or handles, or `None` if the input ends first. The latest 16 are
     /// kept. It is cancel safe.
     ///
     /// # Errors
     ///
     /// As for [`recv`](Self::recv).
     pub async fn next_event(&mut self) -> io::Result<Option<ChannelEvent>> {
-        poll_fn(|cx| self.ends.poll_event(cx)).await
+        poll_fn(|cx| self.owner.0.poll_event(cx)).await
     }
 
     /// Lets reads go on waiting during a graceful shutdown, which then waits for this stream until
     /// its timeout. It is for code that watches `shutdown_requested` and ends in its own way.
     /// The task that last waited for input is still woken when the shutdown begins.
     pub fn outlast_shutdown(&mut self) {
-        self.ends.outlast_shutdown();
+        self.owner.0.consumer.shutdown.set(Shutdown::Outlasted);
     }
 
     /// This side's address.
     pub fn local_addr(&self) -> Option<Address> {
-        self.ends.port().local_addr()
+        self.owner.endpoint().local_addr()
     }
 
     /// The peer's address, unless it was gone before the system could tell.
     pub fn peer_addr(&self) -> Option<Address> {
-        self.ends.port().peer_addr()
+        self.owner.endpoint().peer_addr()
     }
 }
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Stream").field(self.ends.port()).finish()
+        f.debug_tuple("Stream")
+            .field(self.owner.endpoint())
+            .finish()
     }
 }

@@ -1,41 +1,41 @@
-//! What other threads leave for one channel: messages to write, and requests.
+//! What a channel's handles leave for its loop: messages to write and requests, in one order.
 //!
-//! - A message is either refused to its sender, or collected: sealing and the last collection
-//!   are ordered by the one lock.
-//! - A sender that finds the mailbox without a notice gets the address, and must notify it.
-//!   Collecting clears the notice, so nothing waits unannounced.
+//! - A letter is either refused to its sender or collected, because one lock orders both against
+//!   any narrowing of the intake.
+//! - The sender of the first letter gets the loop's address, and must wake it. Collecting takes
+//!   every letter, so none waits unannounced.
+//! - The loop takes the lock only if there is mail, or if the pressure or the intake has changed.
 
-use std::any::Any;
-use std::mem;
+use std::any::{Any, TypeId};
+use std::iter::{self, Peekable};
+use std::vec;
 
-use super::primitives::{AtomicUsize, Mutex, MutexGuard, Ordering, lock};
+use super::pressure::{Marks, Pressure};
+use super::primitives::{AtomicUsize, Mutex, Ordering, lock};
 
-/// How much a channel may queue, in bytes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Marks {
-    pub(crate) low: usize,
-    pub(crate) high: usize,
-    pub(crate) cap: usize,
+/// Where a mailbox's loop is.
+pub(crate) trait Address: Clone {
+    /// Whether the calling thread is that loop's.
+    fn is_here(&self) -> bool;
 }
 
-/// Whether a channel is between passing its high mark and falling below its low one.
+/// The thread that a letter came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pressure {
-    Low,
-    High,
+pub(crate) enum Origin {
+    OwnLoop,
+    Elsewhere,
 }
 
-impl Pressure {
-    #[inline]
-    pub(crate) fn with(self, queued: usize, marks: &Marks) -> Self {
-        if queued > marks.high {
-            Self::High
-        } else if queued < marks.low || queued == 0 {
-            Self::Low
-        } else {
-            self
-        }
-    }
+/// What a mailbox takes. It only narrows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Intake {
+    Everything,
+    /// The output is ending.
+    NoMessages,
+    /// The channel is closing.
+    NoEvents,
+    /// The channel is gone.
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,154 +44,174 @@ pub(crate) enum Refusal {
     Closed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Intake {
-    Everything,
-    /// Sealed: the output is ending.
-    Requests,
-    /// The channel is gone.
-    Nothing,
+pub(crate) trait Request {
+    /// The narrowest intake that takes it.
+    fn needs(&self) -> Intake;
+    /// What the intake narrows to, behind it.
+    fn leaves(&self) -> Intake;
 }
 
-/// A mailbox at an address `A`, for requests `R`.
+pub(crate) enum Letter<M, R> {
+    Message(M),
+    Request(R),
+}
+
+/// A mailbox at the address `A`, for requests `R` and for messages of one type at a time.
 pub(crate) struct Mailbox<A, R> {
     contents: Mutex<Contents<A, R>>,
-    /// 1 while a notice is out. Written under the lock; the loop reads it without.
-    notice: AtomicUsize,
+    /// 1 while letters wait. It is written under the lock, and the loop reads it without.
+    has_mail: AtomicUsize,
+    /// The bytes that the loop has queued. Only the loop writes it.
+    loop_bytes: AtomicUsize,
 }
 
 struct Contents<A, R> {
     address: A,
+    message_type: TypeId,
+    /// `None` while there are no letters, so that an idle mailbox is small.
+    letters: Option<Box<Letters<R>>>,
     intake: Intake,
-    /// A `Vec` of the message type of the channel's pipeline, once a handle has named it.
-    messages: Option<Box<dyn Any + Send>>,
-    requests: Vec<R>,
-    marks: Marks,
-    message_bytes: usize,
-    /// Bytes that the loop has collected or written itself, and not yet sent.
-    loop_bytes: usize,
     pressure: Pressure,
 }
 
-impl<A: Clone, R> Mailbox<A, R> {
-    pub(crate) fn new(address: A, marks: Marks) -> Self {
+/// Messages and requests are kept apart, because not every sender knows the messages' type.
+struct Letters<R> {
+    /// A `Vec<(M, Origin)>`.
+    messages: Option<Box<dyn Any + Send>>,
+    message_count: usize,
+    message_bytes: usize,
+    /// Each with the count of messages that came before it.
+    requests: Vec<(usize, R, Origin)>,
+}
+
+/// The letters of one collection.
+pub(crate) struct Mail<R> {
+    letters: Option<Box<Letters<R>>>,
+    /// The pressure that senders saw, with these letters counted.
+    pub(crate) pressure: Pressure,
+}
+
+impl<A: Address, R: Request> Mailbox<A, R> {
+    pub(crate) fn new(address: A, message_type: TypeId) -> Self {
         Self {
-            notice: AtomicUsize::new(0),
             contents: Mutex::new(Contents {
                 address,
+                message_type,
+                letters: None,
                 intake: Intake::Everything,
-                messages: None,
-                requests: Vec::new(),
-                marks,
-                message_bytes: 0,
-                loop_bytes: 0,
                 pressure: Pressure::Low,
             }),
+            has_mail: AtomicUsize::new(0),
+            loop_bytes: AtomicUsize::new(0),
         }
     }
 
-    /// Lets messages of type `M` in, unless another type is let in already.
-    pub(crate) fn accept<M: Send + 'static>(&self) {
-        let new = || Box::new(Vec::<M>::new()) as _;
-        lock(&self.contents).messages.get_or_insert_with(new);
-    }
-
-    pub(crate) fn write<M: 'static>(
+    /// Leaves `message`, which counts for `bytes`. Returns the address to wake, if any.
+    pub(crate) fn write<M: Send + 'static>(
         &self,
         message: M,
         bytes: usize,
+        marks: &Marks,
     ) -> Result<Option<A>, (Refusal, M)> {
-        let mut guard = lock(&self.contents);
-        let contents = &mut *guard;
-        let queued = contents.queued();
-        let messages = contents.messages.as_mut();
-        match messages.and_then(|any| any.downcast_mut::<Vec<M>>()) {
-            Some(messages) if contents.intake == Intake::Everything => {
-                if queued >= contents.marks.cap {
-                    return Err((Refusal::Full, message));
-                }
-                messages.push(message);
-            }
-            _ => return Err((Refusal::Closed, message)),
-        }
-        contents.message_bytes = contents.message_bytes.saturating_add(bytes);
-        if contents.queued() > contents.marks.high {
+        let mut contents = lock(&self.contents);
+        let queued = self.queued_with(&contents);
+        if contents.intake != Intake::Everything || contents.message_type != TypeId::of::<M>() {
+            return Err((Refusal::Closed, message));
+        } else if queued >= marks.cap {
+            return Err((Refusal::Full, message));
+        } else if queued.saturating_add(bytes) > marks.high {
             contents.pressure = Pressure::High;
         }
-        Ok(self.give_notice(guard))
+        let (letters, origin, to_wake) = self.open_letters(&mut contents);
+        let new_list = || Box::new(Vec::<(M, Origin)>::new()) as _;
+        let list = letters.messages.get_or_insert_with(new_list);
+        let list: &mut Vec<_> = list.downcast_mut().expect("the type was checked");
+        list.push((message, origin));
+        letters.message_count += 1;
+        letters.message_bytes = letters.message_bytes.saturating_add(bytes);
+        Ok(to_wake)
     }
 
-    /// Leaves `request`, and narrows the intake to `then`.
-    pub(crate) fn request(&self, request: R, then: Intake) -> Result<Option<A>, R> {
+    /// Leaves `request`, or hands it back. Returns the address to wake, if any.
+    pub(crate) fn request(&self, request: R) -> Result<Option<A>, R> {
         let mut contents = lock(&self.contents);
-        if contents.intake == Intake::Nothing {
+        if contents.intake > request.needs() {
             return Err(request);
         }
-        contents.intake = contents.intake.max(then);
-        contents.requests.push(request);
-        Ok(self.give_notice(contents))
+        contents.intake = contents.intake.max(request.leaves());
+        let (letters, origin, to_wake) = self.open_letters(&mut contents);
+        let position = letters.message_count;
+        letters.requests.push((position, request, origin));
+        Ok(to_wake)
     }
 
-    fn give_notice(&self, contents: MutexGuard<'_, Contents<A, R>>) -> Option<A> {
-        (!self.has_notice()).then(|| {
-            self.notice.store(1, Ordering::Relaxed);
-            contents.address.clone()
-        })
+    fn open_letters<'a>(
+        &self,
+        contents: &'a mut Contents<A, R>,
+    ) -> (&'a mut Letters<R>, Origin, Option<A>) {
+        let origin = match contents.address.is_here() {
+            true => Origin::OwnLoop,
+            false => Origin::Elsewhere,
+        };
+        let mut to_wake = None;
+        let letters = contents.letters.get_or_insert_with(|| {
+            self.has_mail.store(1, Ordering::Relaxed);
+            to_wake = Some(contents.address.clone());
+            Box::new(Letters {
+                messages: None,
+                message_count: 0,
+                message_bytes: 0,
+                requests: Vec::new(),
+            })
+        });
+        (letters, origin, to_wake)
     }
 
-    /// Whether there may be anything to collect.
     #[inline]
-    pub(crate) fn has_notice(&self) -> bool {
-        self.notice.load(Ordering::Relaxed) != 0
+    pub(crate) fn has_mail(&self) -> bool {
+        self.has_mail.load(Ordering::Relaxed) != 0
     }
 
-    /// Takes the messages, which still count as queued until the next `publish`.
-    pub(crate) fn take_messages<M: 'static>(&self, afterwards: Afterwards) -> Vec<M> {
+    /// Takes every letter, and in the same step makes the change `then`. The messages count as
+    /// queued until the next [`set_loop_bytes`](Self::set_loop_bytes).
+    pub(crate) fn collect(&self, then: Change) -> Mail<R> {
         let mut contents = lock(&self.contents);
-        contents.loop_bytes = contents.queued();
-        contents.message_bytes = 0;
-        let messages = contents.messages.as_mut();
-        let taken = messages.and_then(|any| any.downcast_mut().map(mem::take));
-        match afterwards {
-            Afterwards::StayOpen => {}
-            Afterwards::Seal => contents.intake = contents.intake.max(Intake::Requests),
-            Afterwards::ForgetType => contents.messages = None,
+        self.set_loop_bytes(self.queued_with(&contents));
+        self.has_mail.store(0, Ordering::Relaxed);
+        match then {
+            Change::None => {}
+            Change::Narrow(intake) => contents.intake = contents.intake.max(intake),
+            Change::MessageType(new) => contents.message_type = new,
         }
-        taken.unwrap_or_default()
-    }
-
-    /// Takes the requests and clears the notice. The messages must be taken *after* this.
-    pub(crate) fn take_requests(&self) -> Vec<R> {
-        let mut contents = lock(&self.contents);
-        self.notice.store(0, Ordering::Relaxed);
-        mem::take(&mut contents.requests)
-    }
-
-    /// Tells senders what the loop has queued, and returns the pressure of the whole.
-    pub(crate) fn publish(&self, loop_bytes: usize, known: Pressure) -> Pressure {
-        let mut contents = lock(&self.contents);
-        contents.loop_bytes = loop_bytes;
-        // A rise that a sender caused is shown to the loop before it may fall again, because
-        // the sender may be waiting to hear of the fall from the handler.
-        if (known, contents.pressure) != (Pressure::Low, Pressure::High) {
-            contents.pressure = known.with(contents.queued(), &contents.marks);
+        Mail {
+            letters: contents.letters.take(),
+            pressure: contents.pressure,
         }
-        contents.pressure
     }
 
-    /// Narrows the intake to `intake`, and returns what was never collected.
-    pub(crate) fn discard(&self, intake: Intake) -> (Option<Box<dyn Any + Send>>, Vec<R>) {
+    #[inline]
+    pub(crate) fn set_loop_bytes(&self, bytes: usize) {
+        self.loop_bytes.store(bytes, Ordering::Relaxed);
+    }
+
+    /// Shows senders the loop's state. Messages that still wait may keep the pressure high, which
+    /// the loop learns when it collects them.
+    pub(crate) fn set_status(&self, intake: Intake, pressure: Pressure, marks: &Marks) {
         let mut contents = lock(&self.contents);
         contents.intake = contents.intake.max(intake);
-        contents.message_bytes = 0;
-        let requests = match intake {
-            Intake::Nothing => mem::take(&mut contents.requests),
-            _ => Vec::new(),
-        };
-        (contents.messages.take(), requests)
+        let has_messages = contents.message_bytes() > 0;
+        let is_held_up = has_messages && !marks.is_drained(self.queued_with(&contents));
+        if pressure == Pressure::High || !is_held_up {
+            contents.pressure = pressure;
+        }
     }
 
-    pub(crate) fn readdress(&self, address: A) {
+    pub(crate) fn status(&self) -> (Intake, Pressure) {
+        let contents = lock(&self.contents);
+        (contents.intake, contents.pressure)
+    }
+
+    pub(crate) fn set_address(&self, address: A) {
         lock(&self.contents).address = address;
     }
 
@@ -199,27 +219,48 @@ impl<A: Clone, R> Mailbox<A, R> {
         lock(&self.contents).address.clone()
     }
 
+    /// The bytes on the loop and on their way to it.
     pub(crate) fn queued(&self) -> usize {
-        lock(&self.contents).queued()
+        self.queued_with(&lock(&self.contents))
     }
 
-    pub(crate) fn status(&self) -> (Intake, Pressure) {
-        let contents = lock(&self.contents);
-        (contents.intake, contents.pressure)
+    fn queued_with(&self, contents: &Contents<A, R>) -> usize {
+        let loop_bytes = self.loop_bytes.load(Ordering::Relaxed);
+        loop_bytes.saturating_add(contents.message_bytes())
     }
 }
 
-/// What becomes of a mailbox as its messages are taken.
+/// What a collection changes for later senders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Afterwards {
-    StayOpen,
-    Seal,
-    /// The pipeline is being replaced by one that writes another type.
-    ForgetType,
+pub(crate) enum Change {
+    None,
+    Narrow(Intake),
+    MessageType(TypeId),
 }
 
 impl<A, R> Contents<A, R> {
-    fn queued(&self) -> usize {
-        self.loop_bytes.saturating_add(self.message_bytes)
+    fn message_bytes(&self) -> usize {
+        self.letters.as_ref().map_or(0, |it| it.message_bytes)
+    }
+}
+
+impl<R> Mail<R> {
+    /// The letters in the order sent. `M` must be the type that the mailbox took.
+    pub(crate) fn letters<M: 'static>(self) -> impl Iterator<Item = (Letter<M, R>, Origin)> {
+        let (messages, requests) = self
+            .letters
+            .map_or((None, Vec::new()), |it| (it.messages, it.requests));
+        let downcast = |list: Box<dyn Any + Send>| *list.downcast().expect("the wrong type");
+        let messages: Vec<(M, Origin)> = messages.map_or_else(Vec::new, downcast);
+        let mut requests: Peekable<vec::IntoIter<_>> = requests.into_iter().peekable();
+        let (mut messages, mut position) = (messages.into_iter(), 0);
+        iter::from_fn(move || {
+            if let Some((_, request, origin)) = requests.next_if(|it| it.0 == position) {
+                return Some((Letter::Request(request), origin));
+            }
+            position += 1;
+            let (message, origin) = messages.next()?;
+            Some((Letter::Message(message), origin))
+        })
     }
 }

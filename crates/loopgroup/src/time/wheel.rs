@@ -101,6 +101,11 @@ impl<T> Wheel<T> {
         (entry.serial == key.serial).then_some(&mut entry.value)
     }
 
+    pub(crate) fn deadline(&self, key: TimerKey) -> Option<Time> {
+        let entry = self.entries.get(key.index as usize)?;
+        (entry.serial == key.serial).then_some(Time(entry.deadline))
+    }
+
     #[inline]
     pub(crate) fn remove(&mut self, key: TimerKey) -> Option<T> {
         self.get_mut(key)?;

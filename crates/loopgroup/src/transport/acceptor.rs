@@ -4,13 +4,14 @@
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use loopgroup_core::Token;
 use socket2::SockRef;
 
 use crate::address::Address;
-use crate::channel::{ChannelOptions, Opening, Side, Wire};
+use crate::channel::ChannelOptions;
+use crate::driver::{GiveBack, Opening, Permit, Side, Wire};
 use crate::event_loop::{Arrival, LoopShared, Reactor};
 use crate::group::GroupHandle;
 use crate::promise::Latch;
@@ -48,6 +49,7 @@ pub(super) struct Acceptor {
 
 pub(super) struct State {
     connections: AtomicUsize,
+    give_back: OnceLock<GiveBack>,
     is_closing: AtomicBool,
     /// The listeners that have started.
     started: Mutex<Vec<(Arc<LoopShared>, Token)>>,
@@ -60,6 +62,7 @@ impl State {
     pub(super) fn new(listeners: usize) -> Self {
         Self {
             connections: AtomicUsize::new(0),
+            give_back: OnceLock::new(),
             is_closing: AtomicBool::new(false),
             started: Mutex::default(),
             unended: AtomicUsize::new(listeners),
@@ -119,7 +122,7 @@ impl Acceptor {
             {
                 return Err(accepted);
             }
-            permit = Some(Permit(self.clone()));
+            permit = Some(self.permit());
         }
         let worker = match &self.workers {
             Some(group) => {
@@ -137,6 +140,23 @@ impl Acceptor {
         Ok(())
     }
 
+    /// For a connection that has been counted.
+    fn permit(self: &Arc<Self>) -> Permit {
+        let give_back = self.state.give_back.get_or_init(|| {
+            let acceptor = Arc::downgrade(self);
+            Arc::new(Box::new(move || {
+                acceptor.upgrade().iter().for_each(|it| it.make_room())
+            }))
+        });
+        Permit(give_back.clone())
+    }
+
+    fn make_room(&self) {
+        if Some(self.state.connections.fetch_sub(1, SeqCst)) == self.max_connections {
+            self.settle_listeners();
+        }
+    }
+
     fn open(&self, reactor: &Rc<Reactor>, accepted: Accepted, permit: Option<Permit>) {
         let Accepted { wire, peer } = accepted;
         if let (ChildSetup::Applied, Wire::Socket(source)) = (self.setup, &wire) {
@@ -148,19 +168,8 @@ impl Acceptor {
             peer,
             side: Side::Accepted,
             options: self.options.clone(),
-            permit: permit.map(|permit| Box::new(permit) as _),
+            permit,
         };
         (self.open_child)(reactor, opening);
-    }
-}
-
-/// One of the connections that a server may have open.
-struct Permit(Arc<Acceptor>);
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        if Some(self.0.state.connections.fetch_sub(1, SeqCst)) == self.0.max_connections {
-            self.0.settle_listeners();
-        }
     }
 }

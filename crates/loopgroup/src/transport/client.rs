@@ -7,11 +7,11 @@ use loopgroup_core::Source;
 
 use super::dial::Dialer;
 use crate::address::Address;
-use crate::channel::{Channel, ChannelOptions, Opening};
-use crate::connection::Connection;
+use crate::channel::{Channel, ChannelOptions};
+use crate::driver::Opening;
 use crate::event_loop::{EventLoop, Reactor};
 use crate::group::GroupHandle;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, PipelineDriver};
 use crate::promise::{Promise, PromiseError};
 
 /// Sets up outgoing connections. One bootstrap can make any number.
@@ -131,9 +131,10 @@ impl Bootstrap {
         let (completer, promise) = event_loop.promise();
         let attempt = event_loop.spawn_with(async move || {
             let (opening, pipeline) = (opening().await?, pipeline()?);
-            let connection = Connection::new(&Reactor::current()?, opening, pipeline.pipe);
-            let channel = Channel::new(connection.port.link(), pipeline.size_of);
-            connection.start();
+            let size_of = pipeline.size_of;
+            let driver = PipelineDriver::open(&Reactor::current()?, opening, pipeline);
+            let channel = Channel::new(driver.endpoint.remote::<Out>(), size_of);
+            driver.start();
             Ok(Unclaimed(Some(channel)))
         });
         match attempt {

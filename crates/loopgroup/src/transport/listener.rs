@@ -11,7 +11,7 @@ use loopgroup_core::{Event, Op, Token};
 
 use super::acceptor::{Accepted, Acceptor};
 use super::listening::Listening;
-use crate::channel::Wire;
+use crate::driver::Wire;
 use crate::event_loop::{Alarm, Direction, Driver, Pass, Reactor};
 use crate::shutdown::ShutdownGuard;
 use crate::time::clock::Time;

@@ -11,13 +11,13 @@ use super::listener::{Listener, Post};
 use super::listening::{ListenOptions, Listening};
 use super::server::Server;
 use crate::address::Address;
-use crate::channel::{ChannelOptions, Opening};
-use crate::connection::Connection;
+use crate::channel::ChannelOptions;
+use crate::driver::Opening;
 use crate::error::context;
 use crate::event_loop::{EventLoop, Reactor};
 use crate::group::GroupHandle;
 use crate::memory::Socketless;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, PipelineDriver};
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 
@@ -80,7 +80,7 @@ impl ServerBootstrap {
         self.open_children_with(move |reactor, opening| {
             let culprit = || Activity::other("the child handler");
             match reactor.contain(culprit, || pipeline(&Incoming(&opening))) {
-                Ok(Ok(pipeline)) => Connection::new(reactor, opening, pipeline.pipe).start(),
+                Ok(Ok(pipeline)) => PipelineDriver::open(reactor, opening, pipeline).start(),
                 Ok(Err(error)) => {
                     tracing::debug!(error = error.to_string(), "refused a connection");
                 }

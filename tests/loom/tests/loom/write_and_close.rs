@@ -1,37 +1,63 @@
 //! What another thread writes to a channel is refused or sent, and never waits unannounced.
 
+use std::any::TypeId;
 use std::sync::Arc;
 
 use loom::sync::atomic::{AtomicUsize, Ordering};
 use loom::thread::{self, JoinHandle};
 
-use crate::sync::mailbox::{Afterwards, Intake, Mailbox, Marks};
+use crate::sync::mailbox::{Address, Change, Intake, Letter, Mailbox, Request};
+use crate::sync::pressure::{Marks, Pressure};
 use crate::sync::primitives::check;
 
-/// Its one request is to close.
+const MARKS: Marks = Marks {
+    low: 1,
+    high: 2,
+    cap: 32,
+};
+
+#[derive(Clone)]
+struct OtherThread;
+
+impl Address for OtherThread {
+    fn is_here(&self) -> bool {
+        false
+    }
+}
+
+struct Close;
+
+impl Request for Close {
+    fn needs(&self) -> Intake {
+        Intake::NoEvents
+    }
+
+    fn leaves(&self) -> Intake {
+        Intake::NoEvents
+    }
+}
+
 struct Channel {
-    mailbox: Mailbox<(), ()>,
+    mailbox: Mailbox<OtherThread, Close>,
     /// Stands for the loop's internal tasks, whose gate releases and acquires.
-    notices: AtomicUsize,
+    wake_ups: AtomicUsize,
 }
 
 impl Channel {
     fn new() -> Arc<Self> {
-        let (low, high, cap) = (8, 16, 32);
-        let mailbox = Mailbox::new((), Marks { low, high, cap });
-        mailbox.accept::<u8>();
-        let notices = AtomicUsize::new(0);
-        Arc::new(Self { mailbox, notices })
+        let mailbox = Mailbox::new(OtherThread, TypeId::of::<u8>());
+        let wake_ups = AtomicUsize::new(0);
+        Arc::new(Self { mailbox, wake_ups })
     }
 
-    fn notify(&self, home: Option<()>) {
+    fn wake(&self, home: Option<OtherThread>) {
         if home.is_some() {
-            self.notices.fetch_add(1, Ordering::Release);
+            self.wake_ups.fetch_add(1, Ordering::Release);
         }
     }
 
     fn write(&self, message: u8) -> Option<u8> {
-        self.notify(self.mailbox.write(message, 1).ok()?);
+        self.wake(self.mailbox.write(message, 1, &MARKS).ok()?);
         Some(message)
     }
 
@@ -46,58 +72,68 @@ impl Channel {
         })
     }
 
-    /// The end of a turn: it looks into the mailbox only if it was told to.
-    fn settle(&self, collect: Collect) -> Vec<u8> {
-        if self.notices.swap(0, Ordering::Acquire) > 0 && self.mailbox.has_notice() {
-            return collect(&self.mailbox);
+    /// The messages that came before any close.
+    fn collect(&self, then: Change) -> Vec<u8> {
+        let message = |(letter, _)| match letter {
+            Letter::Message(message) => Some(message),
+            Letter::Request(Close) => None,
+        };
+        self.mailbox
+            .collect(then)
+            .letters()
+            .map_while(message)
+            .collect()
+    }
+
+    /// The end of a turn: it looks into the mailbox only if it was woken.
+    fn end_turn(&self) -> Vec<u8> {
+        if self.wake_ups.swap(0, Ordering::Acquire) > 0 && self.mailbox.has_mail() {
+            return self.collect(Change::None);
         }
         Vec::new()
     }
+
+    /// Like `end_turn`, but it forgets wake-ups that came while it collected.
+    fn end_turn_carelessly(&self) -> Vec<u8> {
+        let messages = self.end_turn();
+        self.wake_ups.swap(0, Ordering::Acquire);
+        messages
+    }
 }
 
-type Collect = fn(&Mailbox<(), ()>) -> Vec<u8>;
-
-fn requests_then_messages(mailbox: &Mailbox<(), ()>) -> Vec<u8> {
-    mailbox.take_requests();
-    mailbox.take_messages(Afterwards::StayOpen)
-}
-
-fn messages_then_requests(mailbox: &Mailbox<(), ()>) -> Vec<u8> {
-    let messages = mailbox.take_messages(Afterwards::StayOpen);
-    mailbox.take_requests();
-    messages
-}
-
-fn against_the_loops_close(seal: Collect) {
+fn against_the_loops_close(seal: fn(&Channel) -> Vec<u8>) {
     let channel = Channel::new();
     let writer = channel.spawn_writer();
-    let mut sent = channel.settle(requests_then_messages);
-    sent.extend(seal(&channel.mailbox));
+    let mut sent = channel.end_turn();
+    sent.extend(seal(&channel));
     assert_eq!(sent, writer.join().unwrap(), "a message was lost");
 }
 
-fn against_collection(collect: Collect, close: fn(&Arc<Channel>) -> Option<JoinHandle<()>>) {
+fn against_collection(
+    end_turn: fn(&Channel) -> Vec<u8>,
+    close: fn(&Arc<Channel>) -> Option<JoinHandle<()>>,
+) {
     let channel = Channel::new();
     let (writer, closer) = (channel.spawn_writer(), close(&channel));
-    let mut sent = channel.settle(collect);
+    let mut sent = end_turn(&channel);
     let accepted = writer.join().unwrap();
     closer.into_iter().for_each(|it| it.join().unwrap());
-    sent.extend(channel.settle(collect));
+    sent.extend(end_turn(&channel));
     assert_eq!(sent, accepted, "a message waits unannounced");
 }
 
 #[test]
 fn a_write_that_races_the_handlers_close_is_refused_or_sent() {
-    check(|| against_the_loops_close(|it| it.take_messages(Afterwards::Seal)));
+    check(|| against_the_loops_close(|it| it.collect(Change::Narrow(Intake::NoMessages))));
 }
 
 #[test]
 #[should_panic = "a message was lost"]
 fn fails_if_the_loop_collects_and_seals_in_two_steps() {
     check(|| {
-        against_the_loops_close(|mailbox| {
-            let messages = mailbox.take_messages(Afterwards::StayOpen);
-            mailbox.discard(Intake::Requests);
+        against_the_loops_close(|channel| {
+            let messages = channel.collect(Change::None);
+            (channel.mailbox).set_status(Intake::NoMessages, Pressure::Low, &MARKS);
             messages
         });
     });
@@ -106,10 +142,9 @@ fn fails_if_the_loop_collects_and_seals_in_two_steps() {
 #[test]
 fn a_write_that_races_a_collection_and_a_third_threads_close_is_refused_or_announced() {
     check(|| {
-        against_collection(requests_then_messages, |channel| {
+        against_collection(Channel::end_turn, |channel| {
             let channel = channel.clone();
-            let close =
-                move || channel.notify(channel.mailbox.request((), Intake::Requests).unwrap());
+            let close = move || channel.wake(channel.mailbox.request(Close).ok().unwrap());
             Some(thread::spawn(close))
         });
     });
@@ -118,5 +153,20 @@ fn a_write_that_races_a_collection_and_a_third_threads_close_is_refused_or_annou
 #[test]
 #[should_panic = "a message waits unannounced"]
 fn fails_if_the_notice_is_cleared_after_the_messages_are_taken() {
-    check(|| against_collection(messages_then_requests, |_| None));
+    check(|| against_collection(Channel::end_turn_carelessly, |_| None));
+}
+
+/// Or it would wait for good to hear that the channel is writable again.
+#[test]
+fn a_writer_that_is_left_unwritable_has_mail_waiting_that_tells_the_loop() {
+    check(|| {
+        let channel = Channel::new();
+        let writer = channel.spawn_writer();
+        channel.end_turn();
+        channel.mailbox.set_loop_bytes(0);
+        (channel.mailbox).set_status(Intake::Everything, Pressure::Low, &MARKS);
+        writer.join().unwrap();
+        let is_high = channel.mailbox.status().1 == Pressure::High;
+        assert!(!is_high || channel.mailbox.has_mail());
+    });
 }

@@ -87,13 +87,6 @@ impl CallTracker {
         }
     }
 
-    /// The innermost call goes on as something else.
-    pub(crate) fn rename(&self, activity: Activity) {
-        if let Some(call) = lock(&self.calls).nested.last_mut() {
-            call.0 = activity;
-        }
-    }
-
     /// The innermost call has ended.
     #[inline(never)]
     pub(crate) fn leave(&self) {

@@ -15,7 +15,7 @@ use super::kit::{assert_fails, on_each_wire, read_to_end};
 on_every_backend!(
     tokio_copies_a_large_stream_through_halves,
     the_futures_traits_mix_with_recv,
-    a_send_stream_fails_on_another_thread_and_closes_from_there,
+    a_send_stream_writes_on_another_thread_and_closes_from_there,
     an_added_stage_gets_the_input_that_was_read_ahead,
     an_added_stage_gets_its_input_after_both_directions_have_ended,
 );
@@ -62,7 +62,7 @@ fn the_futures_traits_mix_with_recv(backend: &TestBackend) {
     });
 }
 
-fn a_send_stream_fails_on_another_thread_and_closes_from_there(backend: &TestBackend) {
+fn a_send_stream_writes_on_another_thread_and_closes_from_there(backend: &TestBackend) {
     on_each_wire(backend, async |client, mut served| {
         let mut client = client.into_send();
         client.write_all(b"from home").await?;
@@ -73,8 +73,8 @@ fn a_send_stream_fails_on_another_thread_and_closes_from_there(backend: &TestBac
         let Poll::Ready(written) = abroad.join().unwrap() else {
             panic!("the write waits");
         };
-        assert_fails(written, Other, &["its own loop"]);
-        assert_eq!(read_to_end(&mut served).await?, b"from home");
+        assert_eq!(written?, b"from abroad".len());
+        assert_eq!(read_to_end(&mut served).await?, b"from homefrom abroad");
         Ok(())
     });
 }

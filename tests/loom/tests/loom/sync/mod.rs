@@ -6,6 +6,8 @@
 pub(crate) mod gate;
 #[path = "../../../../../crates/loopgroup/src/sync/mailbox.rs"]
 pub(crate) mod mailbox;
+#[path = "../../../../../crates/loopgroup/src/sync/pressure.rs"]
+pub(crate) mod pressure;
 pub(crate) mod primitives;
 #[path = "../../../../../crates/loopgroup/src/sync/promise_cell.rs"]
 pub(crate) mod promise_cell;

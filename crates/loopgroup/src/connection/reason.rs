@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::{fmt, io};
 
-/// Why a handler's channel ended.
+/// Why a channel ended.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum CloseReason {
@@ -19,6 +19,9 @@ pub enum CloseReason {
     Panicked,
     /// The channel lives on, with another pipeline.
     Upgraded,
+    /// It fell too far behind the broadcasts of a [`ChannelGroup`](crate::ChannelGroup) whose
+    /// policy is [`LagPolicy::Close`](crate::LagPolicy::Close), and was reset.
+    Lagged,
 }
 
 impl CloseReason {
@@ -32,7 +35,10 @@ impl CloseReason {
 
     /// Whether the channel ended in order.
     pub fn is_clean(&self) -> bool {
-        !matches!(self, Self::Aborted | Self::Error(_) | Self::Panicked)
+        !matches!(
+            self,
+            Self::Aborted | Self::Error(_) | Self::Panicked | Self::Lagged
+        )
     }
 
     /// What an operation on the ended channel fails with.
@@ -61,6 +67,7 @@ impl fmt::Display for CloseReason {
             Self::Error(error) => return error.fmt(f),
             Self::Panicked => "the channel's pipeline panicked",
             Self::Upgraded => "the channel was upgraded",
+            Self::Lagged => "the channel fell behind its group",
         })
     }
 }

@@ -1,7 +1,7 @@
 //! What a channel's bytes travel on.
 
 use std::io;
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use crate::address::Address;
 use crate::event_loop::Reactor;
 use crate::memory::{End, Switch};
 
+#[derive(Clone)]
 pub(crate) enum Wire {
     Socket(Source),
     Memory(Arc<End>),
@@ -46,6 +47,14 @@ impl Wire {
         }
     }
 
+    /// The bytes that were sent and that the peer has not acknowledged, if the system can tell.
+    pub(super) fn unacknowledged(&self) -> Option<usize> {
+        match self {
+            Self::Socket(source) => source.unacknowledged(),
+            Self::Memory(_) => None,
+        }
+    }
+
     pub(crate) fn local_addr(&self) -> Option<Address> {
         Some(match self {
             Self::Socket(source) => Address::of_socket(&SockRef::from(source).local_addr().ok()?),
@@ -58,5 +67,49 @@ impl Wire {
             Self::Socket(source) => Address::of_socket(&SockRef::from(source).peer_addr().ok()?),
             Self::Memory(end) => end.peer_addr(),
         })
+    }
+}
+
+/// A wire and its peer's IP address. The commonest kind takes two words, and no allocation.
+pub(super) enum PackedWire {
+    Ipv4(Option<Source>, SocketAddrV4),
+    Other(Option<Box<(Option<Wire>, Option<SocketAddr>)>>),
+}
+
+impl PackedWire {
+    pub(super) fn new(wire: Wire, peer: Option<SocketAddr>) -> Self {
+        match (wire, peer) {
+            (Wire::Socket(source), Some(SocketAddr::V4(peer))) => Self::Ipv4(Some(source), peer),
+            (wire, peer) => Self::Other(Some(Box::new((Some(wire), peer)))),
+        }
+    }
+
+    /// `None` once it has been taken.
+    pub(super) fn wire(&self) -> Option<Wire> {
+        match self {
+            Self::Ipv4(source, _) => source.clone().map(Wire::Socket),
+            Self::Other(boxed) => boxed.as_ref()?.0.clone(),
+        }
+    }
+
+    /// The peer's address stays.
+    pub(super) fn take_wire(&mut self) -> Option<Wire> {
+        match self {
+            Self::Ipv4(source, _) => source.take().map(Wire::Socket),
+            Self::Other(boxed) => boxed.as_mut()?.0.take(),
+        }
+    }
+
+    pub(super) fn peer(&self) -> Option<SocketAddr> {
+        match self {
+            Self::Ipv4(_, peer) => Some((*peer).into()),
+            Self::Other(boxed) => boxed.as_ref()?.1,
+        }
+    }
+}
+
+impl Default for PackedWire {
+    fn default() -> Self {
+        Self::Other(None)
     }
 }

@@ -1,0 +1,21 @@
+//! Joins a connection's state machine to its loop, its socket, its handles and its consumer.
+//!
+//! An [`Endpoint`] is what a consumer sees: it notes what is asked for, and runs no consumer. The
+//! [`ConnectionDriver`] takes the loop's calls, runs the consumer, and then has the endpoint carry
+//! out the machine's actions.
+
+mod actions;
+mod agenda;
+mod consumer;
+mod endpoint;
+mod events;
+mod migration;
+mod opening;
+mod remote_side;
+mod wire;
+
+pub(crate) use agenda::Notice;
+pub(crate) use consumer::{ConnectionDriver, Consumer, Packed};
+pub(crate) use endpoint::Endpoint;
+pub(crate) use opening::{GiveBack, Opening, Permit, Side};
+pub(crate) use wire::Wire;

@@ -1,0 +1,103 @@
+//! The way down through the stages, which handlers and streams share.
+
+use std::io;
+
+use super::stack::{Hook, Stages};
+use super::stage::Sink;
+use crate::connection::{CloseReason, OutputPhase};
+use crate::driver::{Endpoint, Notice};
+use crate::sync::mailbox::{Change, Intake};
+
+/// Writes `message` behind all that handles have written so far.
+#[inline]
+pub(crate) fn write<M: 'static>(
+    endpoint: &Endpoint,
+    stages: &mut (impl Sink<M> + ?Sized),
+    message: M,
+) -> io::Result<()> {
+    if endpoint.has_mail() {
+        collect_mail(endpoint, stages, Change::None);
+    }
+    endpoint.check_write()?;
+    put(endpoint, stages, message)
+}
+
+/// Like `write`, with no regard for mail or limits.
+#[inline]
+pub(crate) fn put<M>(
+    endpoint: &Endpoint,
+    stages: &mut (impl Sink<M> + ?Sized),
+    message: M,
+) -> io::Result<()> {
+    let result = stages.put(endpoint, message);
+    endpoint.end_write(stages.held());
+    result
+}
+
+/// These messages were counted when they were accepted, so no limit applies.
+#[inline(never)]
+pub(crate) fn collect_mail<M: 'static>(
+    endpoint: &Endpoint,
+    stages: &mut (impl Sink<M> + ?Sized),
+    then: Change,
+) {
+    endpoint.collect_mail(then, |message| {
+        let Err(error) = put(endpoint, stages, message) else {
+            return;
+        };
+        let loss = format!("an earlier message was dropped: {error}");
+        endpoint.note_loss(io::Error::new(error.kind(), loss).into());
+        if endpoint.connection().is_open() {
+            endpoint.notify(Notice::Error(error));
+        } else {
+            endpoint.connection().close(error.into());
+        }
+    });
+}
+
+/// Has the stages pass down what they have gathered, and their last bytes if the output is ending.
+#[inline(always)]
+pub(crate) fn flush<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, stages: &mut S) {
+    let phase = endpoint.connection().output_phase();
+    match phase {
+        OutputPhase::Open => call(endpoint, stages, Hook::Flush),
+        OutputPhase::Sealing => seal::<M, S>(endpoint, stages),
+        _ => {}
+    }
+    endpoint.end_write(stages.status().queued);
+}
+
+#[cold]
+fn seal<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, stages: &mut S) {
+    collect_mail::<M>(endpoint, stages, Change::Narrow(Intake::NoMessages));
+    call(endpoint, stages, Hook::Flush);
+    if stages.status().queued == 0 {
+        call(endpoint, stages, Hook::Close);
+        return endpoint.connection().seal_output();
+    }
+    // A stage that has failed has sealed the output. Any other waits for the peer to answer.
+    let mut connection = endpoint.connection();
+    if connection.output_phase() == OutputPhase::Sealing && connection.is_input_over() {
+        let lost = "the input ended while a stage still held bytes to send";
+        connection.abort(io::Error::new(io::ErrorKind::UnexpectedEof, lost).into());
+    }
+}
+
+#[inline(always)]
+fn call(endpoint: &Endpoint, stages: &mut impl Stages, hook: Hook) {
+    if let Err(error) = stages.call(endpoint, hook) {
+        on_failed(endpoint, hook, error.into());
+    }
+}
+
+/// It closes without asking the handler, or a stage that always fails would spin. What the stage
+/// did pass down, such as a TLS alert, still goes out.
+#[cold]
+fn on_failed(endpoint: &Endpoint, hook: Hook, error: CloseReason) {
+    let mut connection = endpoint.connection();
+    connection.close(error.clone());
+    if hook == Hook::Flush {
+        connection.seal_output();
+        endpoint.note_loss(connection.reason().cloned().unwrap_or(error));
+    }
+}
