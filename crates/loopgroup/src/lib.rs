@@ -27,6 +27,8 @@
 //! | handle it in `async` code | [`Stream`] |
 //! | send and receive datagrams | [`UdpSocket`] |
 //! | change how a group works | [`GroupBuilder`], [`policy`], [`provider()`] |
+//! | use crates that need a tokio runtime | `GroupBuilder::own_tokio`, with the feature `tokio-runtime` |
+//! | stop on SIGINT or SIGTERM | [`GroupHandle::shutdown_on_signal`] |
 //! | watch it in production | [`Metrics`], [`GroupBuilder::watchdog`] |
 //! | test, or drive a loop yourself | [`EmbeddedChannel`], [`ManualLoop`], [`VirtualClock`] |
 

@@ -17,7 +17,7 @@ use crate::pipeline::{Leftover, Stage, StageContext};
 ///
 /// It does not fit on the socket, where a read may end in the middle of a character:
 ///
-/// ```compile_fail,E0271
+/// ```compile_fail,E0277
 /// # use loopgroup::{Pipeline, codec::{Lines, Utf8}};
 /// let text = Pipeline::new().stage(Utf8::new());
 /// ```
