@@ -89,6 +89,7 @@ impl Runner {
         let max_wait = matches!(self.reactor.clock, Clock::Virtual(_)).then_some(Duration::ZERO);
         while let Progress::Handled(_) = self.step(max_wait) {
             if max_wait.is_some() && self.was_idle {
+                (self.reactor.shared.settings.lifecycle).report_unreleased_guards();
                 self.end(Ok(Time::NEVER));
             }
         }

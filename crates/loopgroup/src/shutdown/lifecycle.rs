@@ -158,6 +158,11 @@ impl Lifecycle {
         self.announce();
     }
 
+    /// For a loop that ends without a verdict, and so without waiting for guards.
+    pub(crate) fn report_unreleased_guards(&self) {
+        lock(&self.state).report.unreleased_guards = self.guards_of(Holder::User);
+    }
+
     pub(super) fn hold(&self, holder: Holder) {
         self.quiescence.mark_busy();
         self.guards[holder as usize].fetch_add(1, SeqCst);
@@ -194,6 +199,7 @@ impl Lifecycle {
         self.clock.now().after(plan.timeout)
     }
 
+    /// Tells the loops, and then the listeners, that a shutdown has begun.
     fn announce(&self) {
         self.has_begun.store(true, SeqCst);
         self.nudge_all();
@@ -232,7 +238,7 @@ impl Lifecycle {
         Verdict::End(deadline)
     }
 
-    /// The last call of a loop, which is resting by now.
+    /// The last call of a loop, which counts as idle by now.
     pub(crate) fn loop_has_ended(&self, index: usize, report: ShutdownReport) {
         let mut state = lock(&self.state);
         let has_failed = !report.failures.is_empty();
@@ -246,7 +252,7 @@ impl Lifecycle {
             self.conclude(report);
             self.wake_supervisor.notify_all();
         } else if has_failed {
-            // The others may have been waiting for this one to rest.
+            // The others may have been waiting for this one to become idle.
             self.nudge_all();
         }
     }
@@ -280,7 +286,7 @@ impl Lifecycle {
         self.terminated.set(report);
     }
 
-    /// Loops keep the timeout themselves, unless they are stuck. This thread keeps it then.
+    /// Starts the thread that ends the shutdown if a loop is stuck, and so cannot see the timeout.
     fn supervise(self: &Arc<Self>, state: &mut State) {
         let lifecycle = self.clone();
         let builder = thread::Builder::new().name("loopgroup-stop".to_owned());

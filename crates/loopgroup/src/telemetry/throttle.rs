@@ -15,15 +15,16 @@ pub(crate) struct Throttle {
 }
 
 struct State {
-    /// When the lines so far would have been written, at one a second.
-    paid_at: Time,
+    /// When the last line so far would have been written, had they come one a second. A line is
+    /// suppressed if it would put this more than a burst ahead of now.
+    caught_up_at: Time,
     suppressed: u64,
 }
 
 impl Throttle {
     pub(crate) const fn new(burst: u32) -> Self {
         let state = Mutex::new(State {
-            paid_at: Time(0),
+            caught_up_at: Time(0),
             suppressed: 0,
         });
         Self { burst, state }
@@ -32,12 +33,12 @@ impl Throttle {
     /// If a line may be written now, returns how many were suppressed since the last.
     pub(crate) fn admit(&self) -> Option<u64> {
         let (now, mut state) = (Clock::System.now(), lock(&self.state));
-        let paid_at = state.paid_at.max(now).after(BETWEEN_LINES);
-        if paid_at.since(now) > self.burst * BETWEEN_LINES {
+        let caught_up_at = state.caught_up_at.max(now).after(BETWEEN_LINES);
+        if caught_up_at.since(now) > self.burst * BETWEEN_LINES {
             state.suppressed += 1;
             return None;
         }
-        state.paid_at = paid_at;
+        state.caught_up_at = caught_up_at;
         Some(std::mem::take(&mut state.suppressed))
     }
 }

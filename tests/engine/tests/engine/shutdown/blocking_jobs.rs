@@ -112,3 +112,12 @@ fn an_immediate_shutdown_that_overrides_a_guard_is_not_clean() {
     assert!(!report.is_clean() && report.unreleased_guards() == 1);
     assert_cancelled(work);
 }
+
+#[test]
+fn a_manual_loop_on_a_clock_that_stands_still_reports_the_guard_that_it_gives_up() {
+    let builder = GroupBuilder::default().clock(&VirtualClock::new());
+    let manual = builder.build_manual().unwrap();
+    let (_guard, terminated) = (manual.hold_shutdown(), manual.terminated());
+    drop(manual);
+    assert_eq!(value(terminated).unreleased_guards(), 1);
+}
