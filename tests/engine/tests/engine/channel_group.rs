@@ -2,7 +2,7 @@ use std::io::{self, Read};
 
 use loopgroup::{
     Bytes, BytesMut, ChannelContext, ChannelGroup, ChannelOptions, CloseReason, EmbeddedChannel,
-    Handler, Pipeline, ServerBootstrap,
+    Handler, LagPolicy, Pipeline, ServerBootstrap,
 };
 use support::{TestBackend, connect, eventually, on_every_backend, value};
 
@@ -139,4 +139,39 @@ fn members_on_several_loops_get_every_broadcast_and_then_the_close(backend: &Tes
     }
     value(closed);
     assert!(group.is_empty());
+}
+
+/// A member whose peer has stopped reading, and which is then sent more than it may be behind.
+fn lagging(policy: LagPolicy) -> (ChannelGroup<Bytes>, EmbeddedChannel<Bytes>) {
+    let group = ChannelGroup::with_lag_policy(10, policy);
+    let mut slow = member(&group);
+    slow.set_output_capacity(0);
+    assert_eq!(group.broadcast("more than ten bytes"), 1);
+    assert_eq!((group.broadcast("missed"), group.lagged()), (0, 1));
+    slow.run();
+    (group, slow)
+}
+
+#[test]
+fn a_member_that_lags_can_be_skipped_until_it_has_caught_up() {
+    let (group, mut slow) = lagging(LagPolicy::Skip);
+    slow.set_output_capacity(100);
+    assert_eq!(group.broadcast(", and later ones"), 1);
+    assert_eq!(received(&mut slow), "more than ten bytes, and later ones");
+}
+
+#[test]
+fn a_member_that_lags_can_be_closed_for_that_reason() {
+    let (group, slow) = lagging(LagPolicy::Close);
+    assert!(group.is_empty() && matches!(slow.close_reason(), Some(CloseReason::Lagged)));
+}
+
+#[test]
+fn a_channel_in_several_groups_leaves_them_all_when_it_closes() {
+    let groups = [(); 3].map(|()| ChannelGroup::new());
+    let mut only = member(&groups[0]);
+    assert!(groups[1].add(only.channel()) && groups[2].add(only.channel()));
+    groups[1].remove(only.channel().id());
+    only.end_input();
+    assert!(groups.iter().all(ChannelGroup::is_empty));
 }

@@ -13,6 +13,8 @@ mod operations;
 mod pipeline;
 mod props;
 mod reliability;
+mod rules;
+mod script;
 mod shutdown;
 mod thread_safety;
 mod transports;

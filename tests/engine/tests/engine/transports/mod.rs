@@ -8,6 +8,8 @@ mod manual;
 mod memory;
 mod simulation;
 mod stream_adapters;
+mod stream_frames;
+mod stream_handles;
 mod streams;
 mod udp;
 #[cfg(unix)]
