@@ -6,6 +6,10 @@ use super::budget::Budget;
 use super::reactor::Reactor;
 use super::sources::Pass;
 
+/// From this size on, what a read causes other connections to send is sent at once. Batching would
+/// save little, and the bytes would leave the cache while more pile up behind them.
+const LARGE_READ: usize = 16 * 1024;
+
 impl Reactor {
     /// Returns the count of events, and whether the selector may have more.
     pub(super) fn dispatch_events(&self) -> (usize, bool) {
@@ -37,10 +41,15 @@ impl Reactor {
         if let Event::Detached = event {
             self.unregister(token);
         }
+        let is_large = matches!(&event, Event::Received(it) if it.bytes().len() >= LARGE_READ);
+        let calls_before = is_large.then(|| self.sources.turn_end_calls());
         let pass = driver.on_event(event);
         // A future answers while the bytes are still in the cache, just as a handler does.
         if pass == Pass::Complete && self.poll_woken_after(ready_before) {
             self.flush(token);
+        }
+        if let Some(calls_before) = calls_before {
+            self.sources.make_calls_after(calls_before, token);
         }
         pass
     }

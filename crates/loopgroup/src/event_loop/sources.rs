@@ -177,6 +177,31 @@ impl Sources {
         turn_end_calls.pop_if(|last| *last == token).is_some()
     }
 
+    /// How many calls wait for the end of the turn.
+    #[inline]
+    pub(super) fn turn_end_calls(&self) -> usize {
+        self.turn_end_calls.borrow().len()
+    }
+
+    /// Makes now the calls that were asked for since `earlier` waited, but not that of `except`.
+    /// More than two are a broadcast, which gains from waiting.
+    #[inline(never)]
+    pub(super) fn make_calls_after(&self, earlier: usize, except: Token) {
+        let mut due = [None; 2];
+        {
+            let mut calls = self.turn_end_calls.borrow_mut();
+            if !(1..=due.len()).contains(&calls.len().saturating_sub(earlier)) {
+                return;
+            }
+            let others = calls.extract_if(earlier.., |token| *token != except);
+            due.iter_mut()
+                .zip(others)
+                .for_each(|(it, token)| *it = Some(token));
+        }
+        let drivers = due.into_iter().flatten().filter_map(|it| self.driver(it));
+        drivers.for_each(|driver| driver.on_turn_end());
+    }
+
     /// Returns the count of calls.
     pub(super) fn make_turn_end_calls(&self) -> usize {
         let mut tokens = self.turn_end_calls.replace(self.spare_list.take());
