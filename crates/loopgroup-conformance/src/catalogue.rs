@@ -141,6 +141,18 @@ macro_rules! __catalogue {
                 a_failed_send_leaves_the_input_readable if unix,
                 a_send_never_raises_sigpipe if unix,
             }
+            seam::splice needs Splice {
+                a_busy_stream_is_spliced_whole_and_in_order,
+                small_messages_and_bursts_can_take_turns,
+                splicing_can_be_stopped_and_started_again,
+                a_pause_stops_splicing_and_splice_does_not_resume,
+                a_reset_of_a_spliced_stream_is_a_failure_and_not_eof,
+                an_urgent_byte_neither_stalls_nor_ends_a_spliced_stream,
+                a_stream_is_copied_while_there_is_no_pipe,
+                detach_loses_no_spliced_input,
+                a_unix_stream_that_may_splice_arrives_whole if unix,
+                only_an_attached_stream_takes_splice,
+            }
             seam::timeouts {
                 a_zero_timeout_never_blocks,
                 select_sleeps_until_its_timeout,

@@ -18,7 +18,7 @@ mod readiness;
 mod seam;
 mod task;
 
-pub use buffer::{Batch, BufferPool, Chunk};
+pub use buffer::{Batch, BufferPool, Chunk, Piped};
 pub use bytes::{Bytes, BytesMut};
 #[doc(no_inline)]
 pub use policy::{

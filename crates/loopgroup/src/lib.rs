@@ -25,6 +25,7 @@
 //! | handle a connection in callbacks | [`Handler`], [`Pipeline`], [`Channel`] |
 //! | read lines or frames, or notice silence | [`codec`] |
 //! | handle it in `async` code | [`Stream`] |
+//! | join two connections, as a proxy does | [`copy_bidirectional`] |
 //! | send and receive datagrams | [`UdpSocket`] |
 //! | change how a group works | [`GroupBuilder`], [`policy`], [`provider()`] |
 //! | use crates that need a tokio runtime | `GroupBuilder::own_tokio`, with the feature `tokio-runtime` |
@@ -80,7 +81,9 @@ pub use pipeline::{
 pub use promise::{Completer, Promise, PromiseError};
 pub use providers::{Backend, Providers, provider};
 pub use shutdown::{ShutdownGuard, ShutdownReport};
-pub use stream::{Framed, ReadHalf, SendStream, Stream, StreamControl, WriteHalf};
+pub use stream::{
+    Framed, ReadHalf, SendStream, Stream, StreamControl, WriteHalf, copy_bidirectional,
+};
 pub use telemetry::activity::{Activity, PanicReport};
 pub use telemetry::watchdog::StallReport;
 pub use time::clock::VirtualClock;

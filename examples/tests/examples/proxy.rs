@@ -12,11 +12,19 @@ on_every_named_backend!(
     a_client_is_reset_while_the_upstream_is_down,
 );
 
-/// Runs `test` on the two ends of a connection through the proxy, in both roles.
+const PROXIES: [&str; 2] = ["proxy", "proxy_handlers"];
+
+/// Runs `test` on the two ends of a connection through each proxy, in both roles.
 fn both_ways(backend: &TestBackend, test: fn(TcpStream, TcpStream)) {
+    for name in PROXIES {
+        both_ways_through(name, backend, test);
+    }
+}
+
+fn both_ways_through(name: &str, backend: &TestBackend, test: fn(TcpStream, TcpStream)) {
     let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = upstream.local_addr().unwrap().to_string();
-    let proxy = Example::serve("proxy", backend.name(), &[&address]);
+    let proxy = Example::serve(name, backend.name(), &[&address]);
     let pair = || {
         let (client, server) = (proxy.connect(), upstream.accept().unwrap().0);
         server.set_read_timeout(Some(PATIENCE)).unwrap();
@@ -74,11 +82,17 @@ fn a_reset_passes_through_either_way(backend: &TestBackend) {
 }
 
 fn a_client_is_reset_while_the_upstream_is_down(backend: &TestBackend) {
+    for name in PROXIES {
+        assert_resets_clients(name, backend);
+    }
+}
+
+fn assert_resets_clients(name: &str, backend: &TestBackend) {
     // The local port of a connection is ours, and nobody listens on it.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let holder = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let down = holder.local_addr().unwrap().to_string();
-    let mut proxy = Example::serve("proxy", backend.name(), &[&down]);
+    let mut proxy = Example::serve(name, backend.name(), &[&down]);
     for _ in 0..2 {
         // The reset may come before the connect has returned.
         let read = TcpStream::connect(proxy.address()).and_then(|mut client| {

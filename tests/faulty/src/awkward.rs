@@ -139,6 +139,11 @@ impl Selector for Awkward {
         };
         let event = match event {
             Event::Received(received) => Event::Received(self.disturb(token, received)),
+            // As if pipes had run out.
+            Event::Spliced(piped) if self.one_in(4) => match piped.into_bytes() {
+                Ok(bytes) => Event::Received(self.disturb(token, Received::new(bytes, false))),
+                Err(error) => Event::Failed(error),
+            },
             Event::Sent(sent) => {
                 let (batch, result) = sent.into_parts();
                 let whole = self.cut_batches.remove(&token).unwrap_or(batch);

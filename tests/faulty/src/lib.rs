@@ -1,7 +1,8 @@
 //! Wraps any backend to inject faults, for tests of what runs on top of it.
 //!
 //! [`Faulty::new`] makes the backend as awkward as the contract allows: short reads, short writes,
-//! delays, early returns, spurious wake-ups, turns cut short, and stalls as from `ENOBUFS`.
+//! delays, early returns, spurious wake-ups, turns cut short, stalls as from `ENOBUFS`, and bytes
+//! where a pipe could be.
 //! Whatever works on a backend must work on that. The choices follow a seed, which a failing test
 //! prints and `LOOPGROUP_SEED` sets. The timing of threads and of the kernel is not replayed.
 //!

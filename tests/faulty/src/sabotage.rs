@@ -24,6 +24,7 @@ struct Plan {
     spinning: bool,
     deaths: usize,
     selects: u64,
+    spliced: u64,
     /// Of the selectors that are open, by the number of their `open`.
     wakers: Vec<(usize, Waker)>,
 }
@@ -58,6 +59,11 @@ impl Sabotage {
     /// How often `select` has been called, on all selectors together.
     pub fn selects(&self) -> u64 {
         self.plan().selects
+    }
+
+    /// How many bytes have been received into pipes, on all selectors together.
+    pub fn spliced(&self) -> u64 {
+        self.plan().spliced
     }
 
     /// How many selectors are open.
@@ -171,6 +177,10 @@ impl Selector for Sabotaged {
                 Some(released) => released,
                 None => match self.inner.next_event()? {
                     (token, Event::Accepted(accepted)) => (token, accepted),
+                    (token, Event::Spliced(piped)) => {
+                        self.sabotage.plan().spliced += piped.len() as u64;
+                        return Some((token, Event::Spliced(piped)));
+                    }
                     other => return Some(other),
                 },
             };

@@ -13,6 +13,7 @@ pub(crate) mod quirks;
 pub(crate) mod receive;
 pub(crate) mod refusals;
 pub(crate) mod send;
+pub(crate) mod splice;
 pub(crate) mod timeouts;
 pub(crate) mod tokens;
 pub(crate) mod wake_ups;

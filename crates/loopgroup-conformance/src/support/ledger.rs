@@ -8,12 +8,15 @@ pub(crate) struct Ledger {
     role: Role,
     life: Life,
     ever_resumed: bool,
+    may_have_spliced: bool,
     unanswered_arms: usize,
     /// The shape of the batch in flight.
     in_flight: Option<Shape>,
     /// The buffers themselves, so that a backend that writes into one again is found out.
     buffers: Vec<BytesMut>,
     pub(crate) received: usize,
+    /// Those of the received bytes that came in pipes.
+    pub(crate) spliced: usize,
     pub(crate) eof: bool,
     pub(crate) failures: Vec<io::Error>,
     pub(crate) accepted: Vec<Accepted>,
@@ -33,6 +36,7 @@ enum Life {
 pub(super) enum Entry {
     Attach(Role),
     Resume,
+    Splice,
     Send(Shape),
     Arm,
     Detach,
@@ -45,6 +49,7 @@ impl Entry {
             Op::Attach(_, role) => Self::Attach(*role),
             Op::Read(true) => Self::Resume,
             Op::Send(batch) => Self::Send(shape(batch)),
+            Op::Splice(true) => Self::Splice,
             Op::Arm(_) => Self::Arm,
             Op::Detach => Self::Detach,
             _ => Self::Other,
@@ -75,10 +80,12 @@ impl Ledger {
             role,
             life: Life::Attached,
             ever_resumed: false,
+            may_have_spliced: false,
             unanswered_arms: 0,
             in_flight: None,
             buffers: Vec::new(),
             received: 0,
+            spliced: 0,
             eof: false,
             failures: Vec::new(),
             accepted: Vec::new(),
@@ -122,6 +129,7 @@ impl Ledger {
             Entry::Attach(role) => *self = Self::new(role),
             Entry::Resume => self.ever_resumed = true,
             Entry::Send(shape) => self.in_flight = Some(shape),
+            Entry::Splice => self.may_have_spliced = true,
             Entry::Arm => self.unanswered_arms += 1,
             Entry::Detach => self.life = Life::Detaching,
             Entry::Other => {}
@@ -148,6 +156,14 @@ impl Ledger {
                 );
                 self.received += received.bytes().len();
                 self.buffers.push(received.into_bytes());
+            }
+            Event::Spliced(piped) => {
+                self.check_input(Role::Stream, "`Spliced`");
+                assert!(self.may_have_spliced, "`Spliced` came without a `Splice`");
+                assert!(!piped.is_empty(), "`Spliced` must never be empty");
+                self.received += piped.len();
+                self.spliced += piped.len();
+                self.buffers.push(piped.into_bytes().unwrap());
             }
             Event::Eof => {
                 self.check_input(Role::Stream, "`Eof`");
@@ -233,6 +249,7 @@ pub(super) fn name(event: &Event) -> &'static str {
     match event {
         Event::Accepted(_) => "`Accepted`",
         Event::Received(_) => "`Received`",
+        Event::Spliced(_) => "`Spliced`",
         Event::Eof => "`Eof`",
         Event::Sent(_) => "`Sent`",
         Event::Ready(_) => "`Ready`",

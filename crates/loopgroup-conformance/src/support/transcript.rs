@@ -121,6 +121,7 @@ pub(super) enum OpSummary {
     Attach(Role),
     Read(bool),
     Send { bytes: usize },
+    Splice(bool),
     Arm(Interest),
     Detach,
     Unknown,
@@ -132,6 +133,7 @@ impl OpSummary {
             Op::Attach(_, role) => Self::Attach(*role),
             Op::Read(on) => Self::Read(*on),
             Op::Send(batch) => Self::Send { bytes: batch.len() },
+            Op::Splice(on) => Self::Splice(*on),
             Op::Arm(interest) => Self::Arm(*interest),
             Op::Detach => Self::Detach,
             _ => Self::Unknown,
@@ -145,6 +147,7 @@ impl OpSummary {
 enum EventSummary {
     Accepted,
     Received { bytes: usize },
+    Spliced { bytes: usize },
     Eof,
     Sent(Result<usize, io::ErrorKind>),
     Ready(Ready),
@@ -169,6 +172,7 @@ impl EventSummary {
             Event::Received(ref received) => Self::Received {
                 bytes: received.bytes().len(),
             },
+            Event::Spliced(ref piped) => Self::Spliced { bytes: piped.len() },
             Event::Eof => Self::Eof,
             Event::Ready(ready) => Self::Ready(ready),
             Event::Failed(ref error) => Self::Failed(error.kind()),

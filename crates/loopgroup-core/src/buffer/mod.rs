@@ -3,9 +3,13 @@
 mod batch;
 mod chunk;
 mod panics;
+mod pipe;
+mod piped;
+mod pipes;
 mod pool;
 mod small;
 
 pub use batch::Batch;
 pub use chunk::Chunk;
+pub use piped::Piped;
 pub use pool::BufferPool;

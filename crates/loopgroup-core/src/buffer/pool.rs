@@ -1,10 +1,12 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytes::{Buf, BytesMut};
 
 use super::Batch;
+use super::pipes::Pipes;
 use super::small::SmallBuffers;
 
 const DEFAULT_BUFFER_SIZE: usize = 32 * 1024;
@@ -26,6 +28,7 @@ struct Spares {
     buffers: RefCell<Vec<BytesMut>>,
     small: RefCell<SmallBuffers>,
     batches: RefCell<Vec<Batch>>,
+    pipes: Arc<Pipes>,
 }
 
 impl BufferPool {
@@ -37,6 +40,7 @@ impl BufferPool {
             buffers: RefCell::default(),
             small: RefCell::default(),
             batches: RefCell::default(),
+            pipes: Arc::default(),
         }))
     }
 
@@ -103,6 +107,17 @@ impl BufferPool {
         copy.extend_from_slice(buffer);
         buffer.clear();
         copy
+    }
+
+    pub(super) fn pipes(&self) -> &Arc<Pipes> {
+        &self.0.pipes
+    }
+
+    /// Whether a few pipes stay open between uses, which at first they do not. It is for the engine,
+    /// and returns the earlier setting.
+    #[doc(hidden)]
+    pub fn keep_spare_pipes(&self, keep: bool) -> bool {
+        self.0.pipes.keep_spares(keep)
     }
 
     /// An empty batch.

@@ -8,7 +8,9 @@ use std::fmt;
 pub enum Capability {
     /// Sending a range of a file on a stream, without copying it through the process.
     SendFile,
-    /// Moving bytes from one stream to another, without copying them through the process.
+    /// Moving bytes from one stream to another, without copying them through the process:
+    /// [`Op::Splice`](super::Op::Splice). The loop itself [sends](crate::Piped::send_to) them,
+    /// while no `Send` is in flight, and waits for room with an `Arm`.
     Splice,
 }
 

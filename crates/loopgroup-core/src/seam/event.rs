@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use bytes::BytesMut;
 
 use super::Source;
-use crate::Batch;
+use crate::{Batch, Piped};
 
 /// What a [`Selector`](super::Selector) reports about a source.
 #[derive(Debug)]
@@ -27,6 +27,9 @@ pub enum Event {
     Failed(io::Error),
     /// The selector holds nothing of the source any more. It comes once, and last.
     Detached,
+    /// A stream that was given [`Op::Splice`](super::Op::Splice) received bytes, into a pipe. All
+    /// that is said of `Received` holds for it too, and the two come in the order of their bytes.
+    Spliced(Piped),
 }
 
 /// A new connection. Its socket is non-blocking and closes on exec.

@@ -25,6 +25,12 @@ pub enum Op {
     /// then `Detached`. It never shuts the socket down, and loses no input: what was not
     /// reported is still in the socket. Every later op on the token is refused.
     Detach,
+    /// Lets the selector report a stream's input as `Spliced` (`true`), or stops that (`false`).
+    /// It chooses for each read, and must splice a stream that keeps filling its buffers. What it
+    /// has read before the op is reported as it is. It needs
+    /// [`Capability::Splice`](super::Capability::Splice), and is refused unless the role is
+    /// [`Role::Stream`].
+    Splice(bool),
     /// Stands for an op of a later version, so that a test can see a backend refuse one.
     #[doc(hidden)]
     Unknown,

@@ -6,7 +6,7 @@ use std::{fmt, io};
 use loopgroup_core::{BytesMut, Chunk};
 
 use crate::connection::OutputPhase;
-use crate::pipeline::{ChannelContext, Handler, Leftover, Stage, StageContext};
+use crate::pipeline::{Bypass, ChannelContext, Handler, Leftover, Stage, StageContext};
 use crate::time::clock::Time;
 
 /// Shorter timeouts are raised to this, so that events cannot keep a loop busy.
@@ -258,7 +258,16 @@ impl<In: 'static, Out: 'static> Stage for Idle<In, Out> {
         Ok(())
     }
 
+    fn needs_bytes(&self) -> bool {
+        false
+    }
+
     fn take_setting(&mut self, ctx: &mut StageContext<'_, Out>, setting: &mut dyn Any) {
+        if let Some(bypass) = setting.downcast_mut().and_then(Option::<Bypass>::take) {
+            self.has_read |= bypass == Bypass::Read;
+            self.has_written |= bypass == Bypass::Written;
+            self.note_activity(ctx);
+        }
         if let Some(Timeouts(timeouts)) = setting.downcast_mut().and_then(Option::take) {
             self.timeouts = timeouts;
             self.restart_all(ctx);

@@ -473,6 +473,34 @@ impl Connection {
     }
 }
 
+/// A splice is a send that the driver makes by itself, from a pipe. It ends as any other does, by
+/// [`on_sent`](Self::on_sent), or else is abandoned.
+impl Connection {
+    /// Whether bytes from a pipe would overtake none.
+    pub(crate) fn can_splice(&self) -> bool {
+        self.is_open() && self.output.phase == OutputPhase::Open && self.unsent() == 0
+    }
+
+    pub(crate) fn begin_splice(&mut self, len: usize) {
+        debug_assert!(self.can_splice());
+        self.output.begin_splice(len);
+    }
+
+    /// The system took `count` bytes, and the splice goes on.
+    pub(crate) fn on_spliced(&mut self, count: usize, now: impl Fn() -> Time) {
+        self.output.count_sent(count, &self.limits.marks);
+        if let Some(stall) = &mut self.stall {
+            stall.on_progress(now());
+        }
+    }
+
+    /// Follows a failure of the output, with the count of bytes that were still in the pipe.
+    pub(crate) fn abandon_splice(&mut self, count: usize) {
+        debug_assert_eq!(self.output.phase, OutputPhase::Failed);
+        self.output.abandon_splice(count);
+    }
+}
+
 /// Actions.
 impl Connection {
     #[inline(always)]

@@ -211,6 +211,28 @@ impl Output {
         Some(batch)
     }
 
+    /// Counts `len` bytes that never enter the queue as the send in flight. Nothing may be queued.
+    pub(super) fn begin_splice(&mut self, len: usize) {
+        self.sending = Sending::InFlight;
+        self.queued += len;
+    }
+
+    #[inline(always)]
+    pub(super) fn count_sent(&mut self, count: usize, marks: &Marks) {
+        self.queued -= count;
+        self.sent += count as u64;
+        self.own.on_sent(count, self.unsent());
+        if self.pauses_input() {
+            self.update_auto_pause(marks);
+        }
+    }
+
+    /// Ends a splice whose last `count` bytes will never be sent.
+    pub(super) fn abandon_splice(&mut self, count: usize) {
+        self.sending = Sending::Idle;
+        self.queued -= count;
+    }
+
     /// The system took `count` bytes and left `rest`. Returns a batch that is empty now, if any.
     #[inline]
     pub(super) fn end_send(
@@ -220,12 +242,7 @@ impl Output {
         marks: &Marks,
     ) -> Option<Batch> {
         self.sending = Sending::Idle;
-        self.queued -= count;
-        self.sent += count as u64;
-        self.own.on_sent(count, self.unsent());
-        if self.pauses_input() {
-            self.update_auto_pause(marks);
-        }
+        self.count_sent(count, marks);
         if rest.is_empty() {
             return Some(rest);
         }

@@ -158,6 +158,13 @@ impl Endpoint {
         }
     }
 
+    /// A send has to wait for the peer.
+    pub(super) fn begin_write_timeout(&self) {
+        let (now, unacknowledged) = (self.reactor.now(), self.unacknowledged());
+        self.connection().on_send_overdue(now, unacknowledged);
+        self.note_new_deadline();
+    }
+
     pub(super) fn on_timer(&self, now: Time) {
         self.timer.set(None);
         self.note_new_deadline();
@@ -192,6 +199,7 @@ impl Endpoint {
         wire.filter(|_| is_reset)
             .iter()
             .for_each(|it| it.reset_on_close());
+        self.resume_splice();
         self.act();
         self.leave_loop();
         self.reactor.dispose(self.permit.take());

@@ -1,7 +1,9 @@
-//! What waits on a connection: notices for its consumer, and promises.
+//! What waits on a connection: notices for its consumer, promises, and a pipe.
 
 use std::collections::VecDeque;
 use std::io;
+
+use loopgroup_core::Piped;
 
 use crate::channel::{ChannelEvent, Ending, Move, WriteError};
 use crate::connection::{Cause, CloseReason, Connection, OutputPhase};
@@ -33,6 +35,8 @@ pub(super) struct Agenda {
     pub(super) moves: VecDeque<Move>,
     /// Why bytes that were accepted never reached the queue. It fails every later flush.
     pub(super) loss: Option<CloseReason>,
+    /// The rest of a splice, which waits for room in the socket.
+    pub(super) piped: Option<Piped>,
 }
 
 /// A promise, and how it is to end.
@@ -44,6 +48,7 @@ impl Agenda {
             && !self.has_waiters()
             && self.moves.is_empty()
             && self.loss.is_none()
+            && self.piped.is_none()
     }
 
     pub(super) fn has_waiters(&self) -> bool {

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use loopgroup_core::Piped;
+
 use super::endpoint::{Endpoint, Schedule, Shutdown};
 use super::opening::Opening;
 use crate::connection::{CloseReason, Phase, Reader};
@@ -22,6 +24,11 @@ pub(crate) trait Consumer: Sized + 'static {
 
     /// The connection has sent, or acted on a run.
     fn on_progress(&self, _: &Endpoint) {}
+
+    /// Sends input that came in a pipe on to another connection, or hands it back to be read.
+    fn pass_on(&self, piped: Piped) -> Result<(), Piped> {
+        Err(piped)
+    }
 
     /// When it wants a [`Notice::Timer`](super::Notice::Timer).
     fn deadline(&self) -> Time;

@@ -237,6 +237,16 @@ impl Endpoint {
             || self.shutdown.get() == Shutdown::Untold
     }
 
+    /// For a consumer that needs no notice of it: becomes writable now, if the queue has drained,
+    /// and not only in the next run. Writers that wait through a handle go first.
+    pub(crate) fn update_writability(&self) {
+        if self.peek_agenda(|it| it.has_waiters()) != Some(true) {
+            while self.connection().take_writability_change().is_some() {
+                self.publish();
+            }
+        }
+    }
+
     /// Also carries out the closes that waited behind earlier notices.
     pub(crate) fn next_notice(&self) -> Option<(Notice, Cause)> {
         let change = self.connection().take_writability_change();

@@ -3,7 +3,7 @@
 use std::io;
 use std::rc::Rc;
 
-use loopgroup_core::{Event, Received, Sent};
+use loopgroup_core::{Event, Piped, Received, Sent};
 
 use super::actions::TIMER;
 use super::agenda::Notice;
@@ -27,6 +27,19 @@ impl<C: Consumer> ConnectionDriver<C> {
             .on_received(bytes, || reactor.now());
         taken.unwrap_or_else(|unwanted| reactor.pool.give(unwanted));
         self.run(pass)
+    }
+
+    #[inline(never)]
+    fn on_spliced(&self, piped: Piped) -> Pass {
+        let (endpoint, len) = (&self.endpoint, piped.len());
+        match self.consumer.pass_on(piped).map_err(Piped::into_bytes) {
+            Ok(()) => endpoint.reactor.stats().bytes_received.add(len),
+            Err(Ok(bytes)) => {
+                return self.on_received(Received::new(bytes, false));
+            }
+            Err(Err(error)) => endpoint.connection().abort(error.into()),
+        }
+        self.run(Pass::Complete)
     }
 
     /// Whatever follows waits for the end of the turn, so that a fast peer cannot keep the loop.
@@ -61,6 +74,8 @@ impl<C: Consumer> Driver for ConnectionDriver<C> {
             Event::Detached => endpoint.connection().on_detached(),
             Event::Eof => endpoint.connection().on_eof(),
             Event::Failed(error) => endpoint.connection().on_receive_failed(error),
+            Event::Spliced(piped) => return self.on_spliced(piped),
+            Event::Ready(_) => endpoint.resume_splice(),
             _ => {}
         }
         self.run(Pass::Complete)
@@ -80,9 +95,7 @@ impl<C: Consumer> Driver for ConnectionDriver<C> {
         let endpoint = &self.endpoint;
         if endpoint.send_ticket.get() == Some(overdue) {
             endpoint.send_ticket.set(None);
-            let (now, unacknowledged) = (endpoint.reactor.now(), endpoint.unacknowledged());
-            endpoint.connection().on_send_overdue(now, unacknowledged);
-            endpoint.note_new_deadline();
+            endpoint.begin_write_timeout();
             endpoint.request_run();
         }
     }

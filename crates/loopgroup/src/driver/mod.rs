@@ -12,6 +12,7 @@ mod events;
 mod migration;
 mod opening;
 mod remote_side;
+mod splice;
 mod wire;
 
 pub(crate) use agenda::Notice;

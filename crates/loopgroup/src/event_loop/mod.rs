@@ -32,7 +32,7 @@ pub(crate) use balancer::Balancer;
 pub(crate) use future_table::LoopWaker;
 pub use handle::EventLoop;
 pub use loop_local::LoopLocal;
-pub(crate) use reactor::{Alarm, Reactor};
+pub(crate) use reactor::{Alarm, Reactor, TimerJob};
 pub use rejected::Rejected;
 pub(crate) use runner::{Progress, Runner};
 pub(crate) use send_watch::SendTicket;

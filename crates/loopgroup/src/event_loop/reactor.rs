@@ -184,7 +184,6 @@ impl Reactor {
         self.sources.wrap_selector(wrap);
     }
 
-    #[allow(dead_code)]
     pub(crate) fn supports(&self, capability: Capability) -> bool {
         self.sources.supports(capability)
     }

@@ -26,4 +26,5 @@ pub(crate) use run::CALLS_PER_RUN;
 pub(crate) use stack::Hook;
 pub use stack::{Base, Stacked, Stages};
 pub use stack_on::StackOn;
+pub(crate) use stage::Bypass;
 pub use stage::{Leftover, Stage, StageContext};

@@ -69,6 +69,10 @@ where
         self.as_ref().map_or(0, S::queued)
     }
 
+    fn needs_bytes(&self) -> bool {
+        self.as_ref().is_some_and(S::needs_bytes)
+    }
+
     fn take_setting(&mut self, ctx: &mut StageContext<'_, Out>, setting: &mut dyn Any) {
         self.iter_mut()
             .for_each(|stage| stage.take_setting(ctx, setting));

@@ -28,6 +28,8 @@ pub trait Stages: 'static {
     #[doc(hidden)]
     fn status(&self) -> Status;
     #[doc(hidden)]
+    fn needs_bytes(&self) -> bool;
+    #[doc(hidden)]
     fn base(&mut self) -> &mut Base;
     #[doc(hidden)]
     fn offer_setting(&mut self, endpoint: &Endpoint, setting: &mut dyn Any);
@@ -135,6 +137,10 @@ impl Stages for Base {
     #[inline]
     fn status(&self) -> Status {
         self.0.as_ref().map_or(Status::NONE, |it| it.status())
+    }
+
+    fn needs_bytes(&self) -> bool {
+        self.0.as_ref().is_some_and(|it| it.kept.is_some())
     }
 
     fn base(&mut self) -> &mut Base {
@@ -294,6 +300,10 @@ impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stages for Stacked<B
             queued: below.queued + self.stage.queued(),
             deadline: below.deadline.min(self.state.deadline),
         }
+    }
+
+    fn needs_bytes(&self) -> bool {
+        self.stage.needs_bytes() || self.below.needs_bytes()
     }
 
     fn base(&mut self) -> &mut Base {

@@ -122,9 +122,23 @@ pub trait Stage: 'static {
         None
     }
 
+    /// Whether bytes must pass through it. If not, a relay may splice them past it, and offers it a
+    /// `Bypass` as a setting each time.
+    #[doc(hidden)]
+    fn needs_bytes(&self) -> bool {
+        true
+    }
+
     /// `setting` is an `Option`, whose value the stage takes if that is meant for it.
     #[doc(hidden)]
     fn take_setting(&mut self, ctx: &mut StageContext<'_, Self::WireOut>, setting: &mut dyn Any) {}
+}
+
+/// Bytes have gone past the stages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Bypass {
+    Read,
+    Written,
 }
 
 /// What a stage leaves to the next pipeline on an upgrade.

@@ -2,9 +2,10 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
+use std::rc::Weak;
 use std::task::Context;
 
-use loopgroup_core::Chunk;
+use loopgroup_core::{Chunk, Piped};
 use slab::Slab;
 
 use super::layer::{Demand, Layer};
@@ -42,6 +43,13 @@ pub(super) struct Listeners {
     pub(super) events: RefCell<VecDeque<ChannelEvent>>,
     /// The futures that wait for the connection's end.
     pub(super) for_end: RefCell<Slab<Option<LoopWaker>>>,
+    /// The relay that takes input which comes in pipes.
+    pub(super) for_pipes: RefCell<Option<Weak<dyn TakePiped>>>,
+}
+
+pub(super) trait TakePiped {
+    /// Hands `piped` back if it has to be read as bytes.
+    fn take(&self, piped: Piped) -> Result<(), Piped>;
 }
 
 /// What a writer waits for.
@@ -87,6 +95,11 @@ impl StreamConsumer {
     pub(super) fn wait_to_write(&self, endpoint: &Endpoint, goal: Goal, cx: &Context<'_>) {
         renew(&self.writer, endpoint, cx);
         self.writer_waits_for.set(Some(goal));
+    }
+
+    /// Has the task woken by an event, a shutdown or the connection's end, but not by input.
+    pub(super) fn wait_for_notices(&self, endpoint: &Endpoint, cx: &Context<'_>) {
+        renew(&self.reader, endpoint, cx);
     }
 
     #[inline]
@@ -246,6 +259,14 @@ impl Consumer for StreamConsumer {
         }
         if self.has_news_for_reader(endpoint) {
             self.wake_reader(endpoint);
+        }
+    }
+
+    fn pass_on(&self, piped: Piped) -> Result<(), Piped> {
+        let relay = || self.listeners.get()?.for_pipes.borrow().as_ref()?.upgrade();
+        match relay() {
+            Some(relay) => relay.take(piped),
+            None => Err(piped),
         }
     }
 

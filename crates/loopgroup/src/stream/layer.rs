@@ -9,7 +9,7 @@ use loopgroup_core::BytesMut;
 use crate::channel::default_size_of;
 use crate::connection::{Cause, CloseReason, OutputPhase, Pull, READ_AHEAD, cost_of};
 use crate::driver::Endpoint;
-use crate::pipeline::{Base, CALLS_PER_RUN, Hook, Stages, outbound};
+use crate::pipeline::{Base, Bypass, CALLS_PER_RUN, Hook, Stages, outbound};
 use crate::sync::mailbox::Change;
 use crate::time::clock::Time;
 
@@ -62,6 +62,11 @@ pub(super) trait Layer {
     fn on_error(&mut self, endpoint: &Endpoint, error: io::Error);
 
     fn deadline(&self) -> Time;
+
+    /// Whether bytes must pass through the stages. If not, they can be spliced past them.
+    fn needs_bytes(&self) -> bool;
+
+    fn note_bypass(&mut self, endpoint: &Endpoint, bypass: Bypass);
 
     /// What the next stages inherit, with the bytes that were decoded and not taken.
     fn dismantle(self: Box<Self>, endpoint: &Endpoint) -> Base;
@@ -222,6 +227,14 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
 
     fn deadline(&self) -> Time {
         self.stages.status().deadline
+    }
+
+    fn needs_bytes(&self) -> bool {
+        self.stages.needs_bytes()
+    }
+
+    fn note_bypass(&mut self, endpoint: &Endpoint, bypass: Bypass) {
+        self.stages.offer_setting(endpoint, &mut Some(bypass));
     }
 
     fn dismantle(self: Box<Self>, endpoint: &Endpoint) -> Base {

@@ -13,11 +13,14 @@ mod layer;
 mod opening;
 mod owner;
 mod reading;
+mod relay;
+mod route;
 mod sendable;
 mod whole;
 
 pub use control::StreamControl;
 pub use framed::Framed;
 pub use halves::{ReadHalf, WriteHalf};
+pub use relay::copy_bidirectional;
 pub use sendable::SendStream;
 pub use whole::Stream;

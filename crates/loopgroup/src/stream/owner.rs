@@ -66,6 +66,17 @@ impl Owner {
         if Goal::Room.is_reached(endpoint) {
             return Poll::Ready(());
         }
+        self.wait_for_room(cx)
+    }
+
+    #[inline(never)]
+    fn wait_for_room(&self, cx: &Context<'_>) -> Poll<()> {
+        let StreamDriver { endpoint, consumer } = &*self.0;
+        // The last large write may have left since the stream last ran.
+        endpoint.update_writability();
+        if Goal::Room.is_reached(endpoint) {
+            return Poll::Ready(());
+        }
         consumer.wait_to_write(endpoint, Goal::Room, cx);
         Poll::Pending
     }

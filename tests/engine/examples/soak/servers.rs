@@ -6,15 +6,15 @@ use std::time::Duration;
 use fastrand::Rng;
 use loopgroup::{
     BytesMut, Channel, ChannelContext, Chunk, CloseReason, GroupHandle, Handler, Pipeline, Server,
-    ServerBootstrap,
+    ServerBootstrap, Stream, copy_bidirectional,
 };
 use support::Journal;
 
 use crate::ledger::{LEDGER, panic_on_purpose};
 
 pub(crate) struct Servers {
-    /// A handler and a stream.
-    echoes: [Server; 2],
+    /// A handler, a stream, and a relay to the handler.
+    echoes: [Server; 3],
     pub(crate) checksum: Server,
     pub(crate) panicking: Server,
     /// It leaves the writing to whoever takes the channel from `lent`.
@@ -31,11 +31,16 @@ impl Servers {
             }
             Ok(())
         });
+        let handler = Service::Echo.serve(&bootstrap);
+        let upstream = handler.local_addr().clone();
+        let relay = bootstrap.clone().child_stream(async move |mut client| {
+            let mut upstream = Stream::connect(&upstream).await?;
+            copy_bidirectional(&mut client, &mut upstream).await?;
+            Ok(())
+        });
+        let [stream, relay] = [stream, relay].map(|it| it.bind("127.0.0.1:0").unwrap());
         Self {
-            echoes: [
-                Service::Echo.serve(&bootstrap),
-                stream.bind("127.0.0.1:0").unwrap(),
-            ],
+            echoes: [handler, stream, relay],
             checksum: Service::Checksum(0).serve(&bootstrap),
             panicking: Service::Panic.serve(&bootstrap),
             lending: Service::Lend(lent.clone()).serve(&bootstrap),

@@ -6,6 +6,7 @@ mod kit;
 mod limits;
 mod manual;
 mod memory;
+mod relay;
 mod simulation;
 mod stream_adapters;
 mod stream_frames;

@@ -1,0 +1,5 @@
+//! `copy_bidirectional`, spliced and copied.
+
+mod failures;
+mod rig;
+mod transfers;
