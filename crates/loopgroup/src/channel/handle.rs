@@ -61,7 +61,7 @@ impl<Out: Send + 'static> Channel<Out> {
         }
         match remote
             .mailbox
-            .write(message, cost_of(size), &remote.limits.marks)
+            .write(message, cost_of(size), &remote.common.limits.marks)
         {
             Ok(to_wake) => to_wake.into_iter().for_each(Home::wake),
             Err((Refusal::Full, message)) => return Err(WriteError::Full(message)),
@@ -156,7 +156,7 @@ impl<Out> Channel<Out> {
 
     /// This side's address.
     pub fn local_addr(&self) -> Option<&Address> {
-        self.remote.local.as_deref()
+        self.remote.common.local.as_ref()
     }
 
     /// The peer's address, unless it was gone before the system could tell.

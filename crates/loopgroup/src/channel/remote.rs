@@ -1,9 +1,9 @@
 //! All that a connection shares with other threads. It is made when the first handle is.
 
-use std::any::TypeId;
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use loopgroup_core::Token;
 
@@ -14,7 +14,7 @@ use crate::connection::{CloseReason, Limits};
 use crate::event_loop::LoopShared;
 use crate::promise::Latch;
 use crate::sync::gate::Posted;
-use crate::sync::mailbox::{self, Mailbox};
+use crate::sync::mailbox::{self, Mailbox, MessageType};
 use crate::sync::primitives::lock;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(1);
@@ -57,42 +57,74 @@ pub(super) trait Group: Send + Sync {
     fn forget(&self, id: ChannelId);
 }
 
-/// The groups that a channel leaves when it closes. Nearly all channels have one at most.
-enum Groups {
-    Open(Option<Weak<dyn Group>>),
-    Several(Box<[Weak<dyn Group>]>),
-    Closed,
+/// Who is told when the channel has closed. Nearly all channels have one group at most, and
+/// nobody who waits for their end, so the rest is boxed.
+#[derive(Default)]
+struct Observers {
+    first_group: Option<Weak<dyn Group>>,
+    rest: Option<Box<OtherObservers>>,
+}
+
+#[derive(Default)]
+struct OtherObservers {
+    groups: Vec<Weak<dyn Group>>,
+    closed: Option<Arc<Latch<CloseReason>>>,
+    has_closed: bool,
+}
+
+/// What the connections of one server mostly have in common, and then share.
+#[derive(Clone)]
+pub(super) struct Common {
+    pub(super) limits: Arc<Limits>,
+    pub(super) local: Option<Address>,
+}
+
+thread_local! {
+    static LAST_COMMON: RefCell<Weak<Common>> = const { RefCell::new(Weak::new()) };
+}
+
+impl Common {
+    fn share(self) -> Arc<Self> {
+        // Other addresses may be equal and yet differ, as memory addresses of two groups do.
+        let is_same = |last: &Arc<Self>| {
+            let is_ip = matches!(self.local, Some(Address::Ip(_)));
+            is_ip && last.local == self.local && Arc::ptr_eq(&last.limits, &self.limits)
+        };
+        LAST_COMMON.with_borrow_mut(|last| {
+            let shared = last
+                .upgrade()
+                .filter(is_same)
+                .unwrap_or_else(|| Arc::new(self.clone()));
+            *last = Arc::downgrade(&shared);
+            shared
+        })
+    }
 }
 
 pub(crate) struct Remote {
     pub(crate) mailbox: Mailbox<Home, Request>,
     pub(crate) typical_size: TypicalSize,
-    pub(super) limits: Arc<Limits>,
     pub(super) id: ChannelId,
-    /// Shared, since a server's connections mostly have the same.
-    pub(super) local: Option<Arc<Address>>,
+    pub(super) common: Arc<Common>,
     pub(super) peer: Option<Address>,
-    groups: Mutex<Groups>,
-    closed: OnceLock<Box<Latch<CloseReason>>>,
+    observers: Mutex<Observers>,
 }
 
 impl Remote {
     pub(crate) fn new(
         home: Home,
-        message_type: TypeId,
+        message_type: MessageType,
         limits: Arc<Limits>,
-        local: Option<Arc<Address>>,
+        local: Option<Address>,
         peer: Option<Address>,
     ) -> Self {
         Self {
             mailbox: Mailbox::new(home, message_type),
             typical_size: TypicalSize::new(),
-            limits,
             id: ChannelId(NEXT_ID.fetch_add(1, Relaxed)),
-            local,
+            common: Common { limits, local }.share(),
             peer,
-            groups: Mutex::new(Groups::Open(None)),
-            closed: OnceLock::new(),
+            observers: Mutex::default(),
         }
     }
 
@@ -103,49 +135,54 @@ impl Remote {
         Ok(())
     }
 
-    pub(super) fn closed(&self) -> &Latch<CloseReason> {
-        self.closed.get_or_init(|| Box::new(Latch::new()))
+    pub(super) fn closed(&self) -> Arc<Latch<CloseReason>> {
+        let mut observers = lock(&self.observers);
+        let closed = &mut observers.rest.get_or_insert_default().closed;
+        closed.get_or_insert_with(|| Arc::new(Latch::new())).clone()
     }
 
     /// The last step of a connection's end.
     pub(crate) fn announce_end(&self, reason: CloseReason) {
-        let groups = std::mem::replace(&mut *lock(&self.groups), Groups::Closed);
-        let groups = groups.as_slice().iter().filter_map(Weak::upgrade);
+        let mut observers = lock(&self.observers);
+        let groups = observers.take_groups();
+        observers.rest.get_or_insert_default().has_closed = true;
+        drop(observers);
+        let groups = groups.filter_map(|group| group.upgrade());
         groups.for_each(|group| group.forget(self.id));
         self.closed().set(reason);
     }
 
     /// Returns `false` if the channel has closed already.
     pub(super) fn join(&self, group: Weak<dyn Group>) -> bool {
-        self.change_groups(|groups| groups.push(group))
+        let mut observers = lock(&self.observers);
+        let is_open = observers.rest.as_ref().is_none_or(|it| !it.has_closed);
+        if is_open {
+            let living = observers.take_groups().filter(|it| it.strong_count() > 0);
+            observers.set_groups(living.chain([group]));
+        }
+        is_open
     }
 
     pub(super) fn leave(&self, group: &dyn Group) {
-        self.change_groups(|groups| groups.retain(|it| !std::ptr::addr_eq(it.as_ptr(), group)));
-    }
-
-    fn change_groups(&self, change: impl FnOnce(&mut Vec<Weak<dyn Group>>)) -> bool {
-        let mut groups = lock(&self.groups);
-        if let Groups::Closed = *groups {
-            return false;
-        }
-        let living = groups.as_slice().iter().filter(|it| it.strong_count() > 0);
-        let mut list: Vec<_> = living.cloned().collect();
-        change(&mut list);
-        *groups = match list.len() {
-            0 | 1 => Groups::Open(list.pop()),
-            _ => Groups::Several(list.into()),
-        };
-        true
+        let mut observers = lock(&self.observers);
+        let others = observers
+            .take_groups()
+            .filter(|it| !std::ptr::addr_eq(it.as_ptr(), group));
+        observers.set_groups(others);
     }
 }
 
-impl Groups {
-    fn as_slice(&self) -> &[Weak<dyn Group>] {
-        match self {
-            Self::Open(group) => group.as_slice(),
-            Self::Several(groups) => groups,
-            Self::Closed => &[],
-        }
+impl Observers {
+    fn take_groups(&mut self) -> impl Iterator<Item = Weak<dyn Group>> + use<> {
+        let rest = self.rest.as_mut().map(|it| std::mem::take(&mut it.groups));
+        self.first_group
+            .take()
+            .into_iter()
+            .chain(rest.into_iter().flatten())
+    }
+
+    fn set_groups(&mut self, mut groups: impl Iterator<Item = Weak<dyn Group>>) {
+        self.first_group = groups.next();
+        groups.for_each(|group| self.rest.get_or_insert_default().groups.push(group));
     }
 }

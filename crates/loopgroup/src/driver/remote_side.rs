@@ -1,21 +1,14 @@
 //! The loop's end of what a connection shares with its handles.
 
-use std::any::TypeId;
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::agenda::{Entry, Notice};
 use super::endpoint::Endpoint;
-use crate::address::Address;
 use crate::channel::{Home, Pause, Remote, Request, is_of_unknown_size};
 use crate::connection::{Cause, CloseReason, OutputPhase, Phase};
 use crate::event_loop::Reactor;
-use crate::sync::mailbox::{Change, Intake, Letter, Origin};
+use crate::sync::mailbox::{Change, Intake, Letter, MessageType, Origin};
 use crate::sync::pressure::Pressure;
-
-thread_local! {
-    static LAST_LOCAL_ADDR: RefCell<Option<Arc<Address>>> = const { RefCell::new(None) };
-}
 
 impl Endpoint {
     /// Made on first use, for a consumer that writes `M`: most connections never have a handle.
@@ -24,8 +17,8 @@ impl Endpoint {
             return remote;
         }
         let (limits, peer) = (self.connection().limits().clone(), self.peer_addr());
-        let local = self.local_addr().map(share_local_addr);
-        let remote = Remote::new(self.home(), TypeId::of::<M>(), limits, local, peer);
+        let local = self.local_addr();
+        let remote = Remote::new(self.home(), MessageType::of::<M>(), limits, local, peer);
         let remote = self.remote.get_or_init(|| Arc::new(remote));
         self.publish();
         if self.connection().phase() == Phase::Gone {
@@ -126,17 +119,6 @@ impl Endpoint {
             Request::End(how) => self.with_agenda(|it| it.entries.push_back(Entry::End(how))),
         }
     }
-}
-
-fn share_local_addr(address: Address) -> Arc<Address> {
-    // Other addresses may be equal and yet differ, as memory addresses of two groups do.
-    if address.as_ip().is_none() {
-        return Arc::new(address);
-    }
-    LAST_LOCAL_ADDR.with_borrow_mut(|last| {
-        last.take_if(|last| **last != address);
-        last.get_or_insert_with(|| Arc::new(address)).clone()
-    })
 }
 
 /// If a panic ends the iteration, the rest are dropped one by one. A second panic, in a destructor,

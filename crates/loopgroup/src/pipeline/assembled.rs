@@ -1,6 +1,6 @@
 //! A handler and its stages, as a [`Pipe`].
 
-use std::any::{Any, TypeId, type_name};
+use std::any::{Any, type_name};
 use std::io;
 use std::marker::PhantomData;
 
@@ -12,7 +12,7 @@ use super::stack::{Base, Stages};
 use crate::connection::{Cause, CloseReason};
 use crate::driver::{Endpoint, Packed};
 use crate::event_loop::Pass;
-use crate::sync::mailbox::{Change, Intake};
+use crate::sync::mailbox::{Change, Intake, MessageType};
 use crate::telemetry::activity::Activity;
 use crate::time::clock::Time;
 
@@ -163,8 +163,8 @@ where
         self.0.stages.base()
     }
 
-    fn out_type(&self) -> TypeId {
-        TypeId::of::<H::Out>()
+    fn out_type(&self) -> MessageType {
+        MessageType::of::<H::Out>()
     }
 
     fn handler_name(&self) -> &'static str {

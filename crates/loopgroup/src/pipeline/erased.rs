@@ -1,6 +1,6 @@
 //! A finished pipeline, whatever its stages and handler.
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::{fmt, io};
 
 use loopgroup_core::Chunk;
@@ -9,6 +9,7 @@ use super::stack::Base;
 use crate::connection::CloseReason;
 use crate::driver::{Endpoint, Packed};
 use crate::event_loop::Pass;
+use crate::sync::mailbox::MessageType;
 use crate::time::clock::Time;
 
 /// Every method that takes an endpoint, but `write`, contains the panics of user code.
@@ -35,7 +36,7 @@ pub(super) trait Pipe {
 
     fn base(&mut self) -> &mut Base;
 
-    fn out_type(&self) -> TypeId;
+    fn out_type(&self) -> MessageType;
 
     fn handler_name(&self) -> &'static str;
 }

@@ -1,4 +1,3 @@
-use std::any::TypeId;
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::{fmt, io};
@@ -11,6 +10,7 @@ use super::reading::Current;
 use super::whole::Stream;
 use crate::channel::{Channel, ChannelEvent};
 use crate::pipeline::{PipelineBuilder, Stages};
+use crate::sync::mailbox::MessageType;
 
 /// A [`Stream`] whose stages give it messages of the type `In`, and take those of the type `Out`.
 /// Dropping it sends what is queued, and then closes.
@@ -121,7 +121,7 @@ impl<In: 'static, Out: 'static> Framed<In, Out> {
             return Err(self);
         }
         let (owner, mut current) = (self.owner, Current::default());
-        match owner.take_stages(TypeId::of::<Chunk>()).into_unread() {
+        match owner.take_stages(MessageType::of::<Chunk>()).into_unread() {
             Ok(unread) => *current.get() = unread,
             Err(kept) => owner.put_stages(kept, Yields::Bytes),
         }

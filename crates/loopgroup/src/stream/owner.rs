@@ -1,6 +1,6 @@
 //! What all public forms of a stream share: keeping it open, writing, and changing its stages.
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::io::{self, IoSlice};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -14,7 +14,7 @@ use crate::connection::{CloseReason, OutputPhase};
 use crate::driver::{Endpoint, Opening};
 use crate::event_loop::Reactor;
 use crate::pipeline::{Base, Stages, outbound};
-use crate::sync::mailbox::Change;
+use crate::sync::mailbox::{Change, MessageType};
 
 /// Keeps the connection open. Dropping the last one closes it gracefully.
 pub(super) struct Owner(pub(super) Rc<StreamDriver>);
@@ -143,7 +143,7 @@ impl Owner {
     where
         S: Stages<In: 'static, Out: 'static>,
     {
-        *stages.base() = self.take_stages(TypeId::of::<S::Out>());
+        *stages.base() = self.take_stages(MessageType::of::<S::Out>());
         stages.base().unread(unread);
         self.put_stages(stages, yields);
     }
@@ -160,7 +160,7 @@ impl Owner {
     }
 
     /// Takes the stages away, and returns what they leave. Handles write `out_type` from now on.
-    pub(super) fn take_stages(&self, out_type: TypeId) -> Base {
+    pub(super) fn take_stages(&self, out_type: MessageType) -> Base {
         let StreamDriver { endpoint, consumer } = &*self.0;
         consumer.collect_mail(endpoint, Change::MessageType(out_type));
         consumer.flush(endpoint);

@@ -51,6 +51,16 @@ pub(crate) trait Request {
     fn leaves(&self) -> Intake;
 }
 
+/// Names a type, in half the room of a `TypeId`.
+#[derive(Clone, Copy)]
+pub(crate) struct MessageType(fn() -> TypeId);
+
+impl MessageType {
+    pub(crate) fn of<M: 'static>() -> Self {
+        Self(TypeId::of::<M>)
+    }
+}
+
 pub(crate) enum Letter<M, R> {
     Message(M),
     Request(R),
@@ -67,7 +77,7 @@ pub(crate) struct Mailbox<A, R> {
 
 struct Contents<A, R> {
     address: A,
-    message_type: TypeId,
+    message_type: MessageType,
     /// `None` while there are no letters, so that an idle mailbox is small.
     letters: Option<Box<Letters<R>>>,
     intake: Intake,
@@ -92,7 +102,7 @@ pub(crate) struct Mail<R> {
 }
 
 impl<A: Address, R: Request> Mailbox<A, R> {
-    pub(crate) fn new(address: A, message_type: TypeId) -> Self {
+    pub(crate) fn new(address: A, message_type: MessageType) -> Self {
         Self {
             contents: Mutex::new(Contents {
                 address,
@@ -115,7 +125,7 @@ impl<A: Address, R: Request> Mailbox<A, R> {
     ) -> Result<Option<A>, (Refusal, M)> {
         let mut contents = lock(&self.contents);
         let queued = self.queued_with(&contents);
-        if contents.intake != Intake::Everything || contents.message_type != TypeId::of::<M>() {
+        if contents.intake != Intake::Everything || contents.message_type.0() != TypeId::of::<M>() {
             return Err((Refusal::Closed, message));
         } else if queued >= marks.cap {
             return Err((Refusal::Full, message));
@@ -231,11 +241,11 @@ impl<A: Address, R: Request> Mailbox<A, R> {
 }
 
 /// What a collection changes for later senders.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Change {
     None,
     Narrow(Intake),
-    MessageType(TypeId),
+    MessageType(MessageType),
 }
 
 impl<A, R> Contents<A, R> {

@@ -1,12 +1,11 @@
 //! What another thread writes to a channel is refused or sent, and never waits unannounced.
 
-use std::any::TypeId;
 use std::sync::Arc;
 
 use loom::sync::atomic::{AtomicUsize, Ordering};
 use loom::thread::{self, JoinHandle};
 
-use crate::sync::mailbox::{Address, Change, Intake, Letter, Mailbox, Request};
+use crate::sync::mailbox::{Address, Change, Intake, Letter, Mailbox, MessageType, Request};
 use crate::sync::pressure::{Marks, Pressure};
 use crate::sync::primitives::check;
 
@@ -45,7 +44,7 @@ struct Channel {
 
 impl Channel {
     fn new() -> Arc<Self> {
-        let mailbox = Mailbox::new(OtherThread, TypeId::of::<u8>());
+        let mailbox = Mailbox::new(OtherThread, MessageType::of::<u8>());
         let wake_ups = AtomicUsize::new(0);
         Arc::new(Self { mailbox, wake_ups })
     }
