@@ -14,4 +14,5 @@ pages! {
     guide = "docs/guide.md",
     operations = "docs/operations.md",
     performance = "docs/performance.md",
+    pipelines = "docs/pipelines.md",
 }
