@@ -15,6 +15,9 @@ use crate::stage::Tls;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A server's TLS settings. Clones share the config.
+///
+/// It declines TLS 1.3's early data, whatever the config allows, so the client sends those bytes
+/// again after the handshake. Early data can be replayed, and a handler could not tell it apart.
 #[derive(Clone, Debug)]
 #[doc(alias = "SslContext")]
 pub struct Acceptor {
@@ -31,7 +34,8 @@ impl Acceptor {
         }
     }
 
-    /// How long a whole handshake may take. The default is 10 s; `Duration::MAX` means for ever.
+    /// How long a whole handshake may take, less any time in which the channel is paused or its
+    /// loop held up. The default is 10 s; `Duration::MAX` means for ever.
     #[must_use]
     pub fn handshake_timeout(mut self, timeout: Duration) -> Self {
         self.handshake_timeout = timeout;
@@ -44,7 +48,8 @@ impl Acceptor {
     ///
     /// If rustls refuses the config.
     pub fn stage(&self) -> io::Result<Tls> {
-        let connection = ServerConnection::new(self.config.clone()).map_err(invalid)?;
+        let mut connection = ServerConnection::new(self.config.clone()).map_err(invalid)?;
+        connection.reject_early_data();
         Ok(Tls::new(connection.into(), self.handshake_timeout))
     }
 

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
@@ -24,3 +25,23 @@ impl From<Failure> for io::Error {
         }
     }
 }
+
+/// The peer's input ended without `close_notify`. The session can still write.
+#[derive(Debug)]
+pub(crate) struct Truncated;
+
+impl Truncated {
+    pub(crate) fn is(error: &io::Error) -> bool {
+        error.get_ref().is_some_and(|cause| cause.is::<Self>())
+    }
+}
+
+impl fmt::Display for Truncated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            "the peer closed the connection without TLS close_notify, so data may be cut off",
+        )
+    }
+}
+
+impl std::error::Error for Truncated {}

@@ -25,6 +25,7 @@
 
 #![forbid(unsafe_code)]
 
+mod deadline;
 mod endpoint;
 mod failure;
 mod handshake;

@@ -3,7 +3,8 @@ use std::{fmt, io, mem};
 
 use loopgroup::{BytesMut, Chunk, Leftover, Stage, StageContext};
 
-use crate::failure::Failure;
+use crate::deadline::Deadline;
+use crate::failure::{Failure, Truncated};
 use crate::session::{RECORD, Session};
 
 /// One connection's TLS, as the first stage of a pipeline.
@@ -12,7 +13,8 @@ use crate::session::{RECORD, Session};
 ///   water marks meanwhile. Later, small writes of one turn share a record.
 /// - The handler's `on_event` gets a [`Handshake`](crate::Handshake) before any message.
 /// - A close sends what is queued, then `close_notify`. With nothing queued, it does not wait for
-///   a handshake to finish, and neither does `shutdown_output`.
+///   a handshake to finish, and neither does `shutdown_output`. A close for an error sends no
+///   `close_notify`, so the peer can tell that the output was cut off.
 /// - The peer's `close_notify` is the end of input. An end without it is the error `UnexpectedEof`,
 ///   after the data that came. A handler whose protocol has its own framing may carry on.
 /// - A broken protocol is `InvalidData`, around a [`rustls::Error`], and the peer is sent an
@@ -49,9 +51,7 @@ pub struct Tls {
 
 #[derive(Debug)]
 enum Phase {
-    Handshaking {
-        timeout: Duration,
-    },
+    Handshaking(Box<Deadline>),
     Established,
     /// The handler has yet to hear of it, after the plaintext that came first.
     Failing(Failure),
@@ -62,17 +62,16 @@ impl Tls {
     pub(crate) fn new(connection: rustls::Connection, timeout: Duration) -> Self {
         Self {
             session: Box::new(Session::new(connection)),
-            phase: Phase::Handshaking { timeout },
+            phase: Phase::Handshaking(Box::new(Deadline::new(timeout))),
             input: BytesMut::new(),
             gathered: Vec::new(),
         }
     }
 
     fn shake_hands(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<()> {
-        while matches!(self.phase, Phase::Handshaking { .. }) && !self.input.is_empty() {
+        while matches!(self.phase, Phase::Handshaking(_)) && !self.input.is_empty() {
             self.receive(ctx)?;
-            if let (Phase::Handshaking { .. }, Some(done)) = (&self.phase, self.session.handshake())
-            {
+            if let (Phase::Handshaking(_), Some(done)) = (&self.phase, self.session.handshake()) {
                 self.phase = Phase::Established;
                 ctx.set_timer(Duration::MAX);
                 ctx.emit(done);
@@ -143,7 +142,7 @@ impl Stage for Tls {
     fn next(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<Option<BytesMut>> {
         let plaintext = match self.phase {
             // It gives no message, so that the handshake's event goes first.
-            Phase::Handshaking { .. } => self.shake_hands(ctx).map(|()| BytesMut::new())?,
+            Phase::Handshaking(_) => self.shake_hands(ctx).map(|()| BytesMut::new())?,
             Phase::Established => self.decrypt(ctx)?,
             Phase::Failing(_) | Phase::Failed(_) => BytesMut::new(),
         };
@@ -156,7 +155,7 @@ impl Stage for Tls {
 
     fn write(&mut self, ctx: &mut StageContext<'_, Chunk>, bytes: Chunk) -> io::Result<()> {
         match &self.phase {
-            Phase::Handshaking { .. } => self.gathered.extend_from_slice(&bytes),
+            Phase::Handshaking(_) => self.gathered.extend_from_slice(&bytes),
             Phase::Established => self.encrypt(ctx, &bytes)?,
             Phase::Failing(failure) | Phase::Failed(failure) => return Err(failure.clone().into()),
         }
@@ -168,8 +167,8 @@ impl Stage for Tls {
     }
 
     fn on_active(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<()> {
-        if let Phase::Handshaking { timeout } = self.phase {
-            ctx.set_timer(timeout);
+        if let Phase::Handshaking(deadline) = &mut self.phase {
+            deadline.begin_step(ctx);
         }
         self.session.send_records(ctx)
     }
@@ -177,36 +176,42 @@ impl Stage for Tls {
     /// After `close_notify` or a failure nothing more is fed, so this end is never a proper one.
     fn on_eof(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<()> {
         Err(match self.phase {
-            Phase::Handshaking { .. } => self.fail(ctx, Failure::Abandoned),
-            _ => io::Error::new(
-                io::ErrorKind::UnexpectedEof,
-                "the peer closed the connection without TLS close_notify, so data may be cut off",
-            ),
+            Phase::Handshaking(_) => self.fail(ctx, Failure::Abandoned),
+            _ => io::Error::new(io::ErrorKind::UnexpectedEof, Truncated),
         })
     }
 
     fn on_flush(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<()> {
         match &self.phase {
             _ if self.gathered.is_empty() => Ok(()),
-            Phase::Handshaking { .. } => Ok(()),
+            Phase::Handshaking(_) => Ok(()),
             Phase::Established => self.session.send(ctx, &mem::take(&mut self.gathered)),
             // They stay counted, so that no flush reports them as sent.
             Phase::Failing(failure) | Phase::Failed(failure) => Err(failure.clone().into()),
         }
     }
 
+    /// `close_notify` tells the peer that our output is whole. After a failure it may not be, unless
+    /// all that failed is the peer's own ending.
     fn on_close(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<()> {
+        let is_whole = (ctx.close_reason())
+            .is_none_or(|reason| reason.is_clean() || reason.error().is_some_and(Truncated::is));
         match self.phase {
-            Phase::Established => self.session.send_close_notify(ctx),
+            Phase::Established if is_whole => self.session.send_close_notify(ctx),
             _ => Ok(()),
         }
     }
 
     fn on_timer(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<()> {
-        match self.phase {
-            Phase::Handshaking { timeout } => Err(self.fail(ctx, Failure::TimedOut(timeout))),
-            _ => Ok(()),
+        let Phase::Handshaking(deadline) = &mut self.phase else {
+            return Ok(());
+        };
+        if deadline.end_step(ctx) {
+            let failure = Failure::TimedOut(deadline.timeout);
+            return Err(self.fail(ctx, failure));
         }
+        deadline.begin_step(ctx);
+        Ok(())
     }
 
     fn queued(&self) -> usize {
