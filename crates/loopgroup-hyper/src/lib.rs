@@ -1,6 +1,6 @@
-//! Runs [hyper](https://hyper.rs), axum and any tower service on loopgroup's loops. No tokio
-//! runtime is involved, so a handler uses [`loopgroup::sleep`] and [`loopgroup::spawn_local`]
-//! where it would use tokio's. What needs only `tokio::sync` works as it is.
+//! Runs [hyper](https://hyper.rs), axum and any tower service on loopgroup's loops. It needs no
+//! tokio runtime. Handlers that do, as for `tokio::time`, `reqwest` or axum's WebSockets, get one
+//! from the group: see loopgroup's feature `tokio-runtime`.
 //!
 //! ```no_run
 //! use axum::{Router, routing::get};
@@ -19,6 +19,11 @@
 //! | send requests | [`client`] |
 //! | take a connection over, as a WebSocket does | [`Upgraded`] |
 //! | use hyper's own builders | [`Io`], [`Executor`], [`Timer`] |
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `pool` | `client::Client` and `client::Connector`, on hyper-util's pool |
+//! | `rustls` | `https` for those, through `loopgroup-rustls` |
 
 #![forbid(unsafe_code)]
 

@@ -6,7 +6,8 @@ use futures_io::{AsyncRead, AsyncWrite};
 use hyper::rt::{Read, ReadBuf, Write};
 
 /// An upgraded connection with the I/O traits of `futures-io`, which libraries such as
-/// `async-tungstenite` take. It does I/O only on the loop that served the request.
+/// `async-tungstenite` take. It works on any thread, and is fastest on the loop that served the
+/// request.
 ///
 /// ```
 /// use axum::{extract::Request, http::StatusCode, response::IntoResponse};

@@ -25,6 +25,12 @@ fn run(sh: &Shell, args: Arguments) -> Result<()> {
                 "cargo clippy --quiet --package {name} {only...} -- -D warnings"
             )
             .run()?;
+            let listing = ["--edges=normal", "--prefix=none", "--format={p},{f}"];
+            let tree = cmd!(sh, "cargo tree --package {name} {only...} {listing...}").read()?;
+            ensure!(
+                links_a_tokio_runtime(&tree) == (feature == "tokio-runtime"),
+                "only `tokio-runtime` links a tokio runtime, but {name} with {feature:?} has:\n{tree}"
+            );
         }
     }
     check_no_runtime_is_linked(sh)
@@ -46,6 +52,12 @@ fn check_no_runtime_is_linked(sh: &Shell) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Each line of `tree` is a package, and then its features after commas.
+fn links_a_tokio_runtime(tree: &str) -> bool {
+    let tokio = tree.lines().filter(|line| line.starts_with("tokio "));
+    (tokio.flat_map(|line| line.split(','))).any(|feature| ["rt", "net"].contains(&feature))
 }
 
 fn features_of(manifest: &str) -> impl Iterator<Item = &str> {

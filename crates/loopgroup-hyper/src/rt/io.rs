@@ -6,18 +6,27 @@ use futures_io::{AsyncBufRead, AsyncWrite};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use loopgroup::{SendStream, Stream};
 
-/// A [`Stream`] with hyper's I/O traits. It is `Send`, as hyper's upgrades demand, but does I/O
-/// only on the stream's own loop.
+/// A [`Stream`] with hyper's I/O traits. Like a [`SendStream`], it works on any thread, and is
+/// fastest on the stream's own loop.
 ///
 /// A flush returns at once: the loop sends what was written in any case, even after the stream is
 /// dropped, and a write waits while the stream is unwritable.
 #[derive(Debug)]
-pub struct Io(SendStream);
+pub struct Io {
+    stream: SendStream,
+    /// Whether the connector's TLS has agreed on HTTP/2.
+    #[cfg(feature = "pool")]
+    pub(crate) has_negotiated_h2: bool,
+}
 
 impl Io {
     /// Wraps `stream`. Call it on the stream's loop.
     pub fn new(stream: Stream) -> Self {
-        Self(stream.into_send())
+        Self {
+            stream: stream.into_send(),
+            #[cfg(feature = "pool")]
+            has_negotiated_h2: false,
+        }
     }
 
     /// Gives the stream back.
@@ -26,7 +35,22 @@ impl Io {
     ///
     /// On another thread than the stream's loop's. The stream is closed then.
     pub fn into_stream(self) -> io::Result<Stream> {
-        self.0.into_local()
+        self.stream.into_local()
+    }
+
+    /// Shows `admit` the input that `buffer` has room for, and reads as many bytes as it returns.
+    #[inline]
+    pub(crate) fn poll_read_some(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut buffer: ReadBufCursor<'_>,
+        admit: impl FnOnce(&[u8]) -> usize,
+    ) -> Poll<io::Result<()>> {
+        let bytes = ready!(Pin::new(&mut self.stream).poll_fill_buf(cx))?;
+        let count = admit(&bytes[..bytes.len().min(buffer.remaining())]);
+        buffer.put_slice(&bytes[..count]);
+        Pin::new(&mut self.stream).consume(count);
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -35,13 +59,9 @@ impl Read for Io {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        mut buffer: ReadBufCursor<'_>,
+        buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        let bytes = ready!(Pin::new(&mut self.0).poll_fill_buf(cx))?;
-        let count = bytes.len().min(buffer.remaining());
-        buffer.put_slice(&bytes[..count]);
-        Pin::new(&mut self.0).consume(count);
-        Poll::Ready(Ok(()))
+        self.poll_read_some(cx, buffer, <[u8]>::len)
     }
 }
 
@@ -52,7 +72,7 @@ impl Write for Io {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
     #[inline]
@@ -61,7 +81,7 @@ impl Write for Io {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write_vectored(cx, slices)
+        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -75,6 +95,6 @@ impl Write for Io {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_close(cx)
+        Pin::new(&mut self.stream).poll_close(cx)
     }
 }

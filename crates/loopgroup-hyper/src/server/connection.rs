@@ -1,80 +1,111 @@
-//! Runs one connection, and ends it in order when its group shuts down.
+//! hyper's future for one connection, and what ends it that hyper does not see.
 
-use std::future::poll_fn;
+use std::cell::Cell;
+use std::future::{pending, poll_fn};
 use std::pin::{Pin, pin};
 use std::rc::Rc;
-use std::task::Poll;
-use std::time::Duration;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::{io, thread};
 
-use hyper::body::{Body, Incoming};
-use hyper::server::conn::{http1, http2};
-use hyper::service::Service;
-use hyper::{Request, Response};
-use loopgroup::{EventLoop, Stream};
+use loopgroup::{CloseReason, EventLoop, StreamControl};
 
-use super::accepted::Accepted;
-use super::in_flight::{Counted, InFlight};
-use crate::{BoxError, Executor};
+use super::status::Status;
 
-/// How long requests that have crossed our GOAWAY get to arrive. A client that answers the ping
-/// beside it is closed sooner.
-const ROUND_TRIP: Duration = Duration::from_millis(300);
-
-pub(super) async fn run_http1<S, B>(
-    builder: &http1::Builder,
-    stream: Stream,
-    replay: &'static [u8],
-    service: S,
-) -> hyper::Result<()>
-where
-    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>>,
-    B: Body<Error: Into<BoxError>> + 'static,
-{
-    let (io, _status) = Accepted::new(stream, replay);
-    let mut connection = pin!(builder.serve_connection(io, service).with_upgrades());
-    if let Some(end) = until_shutdown(connection.as_mut()).await {
-        return end;
-    }
-    connection.as_mut().graceful_shutdown();
-    connection.await
+pub(super) struct Connection<C: 'static> {
+    /// It is `None` only during the drop. Boxed, so that a connection pays only for the state of
+    /// its own protocol.
+    hyper: Option<Pin<Box<C>>>,
+    control: StreamControl,
+    status: Arc<Status>,
+    /// Set while an answer is under way that only the end of the connection delimits. The client
+    /// would take an orderly close for its end, so any other end is a reset.
+    is_close_delimited: Rc<Cell<bool>>,
 }
 
-pub(super) async fn run_http2<S, B>(
-    builder: &http2::Builder<Executor>,
-    stream: Stream,
-    replay: &'static [u8],
-    service: S,
-) -> hyper::Result<()>
-where
-    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: 'static>,
-    B: Body<Error: Into<BoxError>> + 'static,
-{
-    let (io, status) = Accepted::new(stream, replay);
-    let in_flight = Rc::<InFlight>::default();
-    let mut connection = pin!(builder.serve_connection(io, Counted(service, in_flight.clone())));
-    if let Some(end) = until_shutdown(connection.as_mut()).await {
-        return end;
+impl<C: Future<Output = hyper::Result<()>>> Connection<C> {
+    pub(super) fn new(
+        hyper: C,
+        control: &StreamControl,
+        status: Arc<Status>,
+        is_close_delimited: Rc<Cell<bool>>,
+    ) -> Self {
+        Self {
+            hyper: Some(Box::pin(hyper)),
+            control: control.clone(),
+            status,
+            is_close_delimited,
+        }
     }
-    connection.as_mut().graceful_shutdown();
-    if let Ok(end) = loopgroup::timeout(ROUND_TRIP, connection.as_mut()).await {
-        return end;
+
+    pub(super) fn hyper(&mut self) -> Pin<&mut C> {
+        self.hyper.as_mut().expect("it is not dropped").as_mut()
     }
-    poll_fn(|cx| match connection.as_mut().poll(cx) {
-        Poll::Pending if !status.is_write_waiting() => in_flight.poll_idle(cx).map(Ok),
-        polled => polled,
-    })
-    .await
+
+    /// Runs to the end, or until the group's shutdown begins, which gives `None`.
+    ///
+    /// The stream wakes this task when that happens, so there is nothing to register.
+    pub(super) async fn run_until_shutdown(&mut self) -> Option<io::Result<()>> {
+        let home = EventLoop::current().expect("a stream is used on its loop");
+        self.run_until(|_| home.is_shutting_down()).await
+    }
+
+    /// Runs to the end, or until `is_time` says so, which gives `None`. hyper is polled first, so
+    /// that a request that has arrived counts as in flight.
+    pub(super) async fn run_until(
+        &mut self,
+        mut is_time: impl FnMut(&Context<'_>) -> bool,
+    ) -> Option<io::Result<()>> {
+        // hyper does not read while a handler works, so it would not notice a reset.
+        let mut failure = pin!(failure_of(self.control.clone()));
+        poll_fn(|cx| {
+            let end = if let Poll::Ready(end) = self.hyper().poll(cx) {
+                end.map_err(into_io_error)
+            } else if self.status.has_body_stalled.get() {
+                let text = "the body of a request stalled for too long";
+                Err(io::Error::new(io::ErrorKind::TimedOut, text))
+            } else if let Poll::Ready(error) = failure.as_mut().poll(cx) {
+                Err(error)
+            } else if is_time(cx) {
+                return Poll::Ready(None);
+            } else {
+                return Poll::Pending;
+            };
+            if end.is_ok() {
+                self.is_close_delimited.set(false);
+            }
+            Poll::Ready(Some(end))
+        })
+        .await
+    }
 }
 
-/// Runs `connection` to its end, or until the shutdown begins, which gives `None`.
-///
-/// The connection's stream wakes this task when that happens, so there is nothing to register.
-/// The connection is polled first, so that a request that has arrived counts as in flight.
-async fn until_shutdown<C: Future>(mut connection: Pin<&mut C>) -> Option<C::Output> {
-    let event_loop = EventLoop::current().expect("a stream is polled on its loop");
-    poll_fn(|cx| match connection.as_mut().poll(cx) {
-        Poll::Pending if event_loop.is_shutting_down() => Poll::Ready(None),
-        polled => polled.map(Some),
-    })
-    .await
+impl<C> Drop for Connection<C> {
+    fn drop(&mut self) {
+        self.status.is_served.set(false);
+        if self.is_close_delimited.get() || thread::panicking() {
+            self.control.abort();
+        }
+        // hyper holds the user's service, future and body. If one of their destructors panicked
+        // during this unwinding, it would end the process.
+        if thread::panicking() && EventLoop::current().is_some() {
+            let hyper = self.hyper.take();
+            loopgroup::spawn_local(async move { drop(hyper) });
+        }
+    }
+}
+
+async fn failure_of(control: StreamControl) -> io::Error {
+    match control.closed().await {
+        CloseReason::Error(error) => io::Error::new(error.kind(), error),
+        reason if reason.is_clean() => pending().await,
+        reason => io::Error::new(io::ErrorKind::ConnectionAborted, reason.to_string()),
+    }
+}
+
+fn into_io_error(error: hyper::Error) -> io::Error {
+    match error.is_timeout() {
+        true => io::Error::new(io::ErrorKind::TimedOut, error),
+        false => io::Error::other(error),
+    }
 }

@@ -13,7 +13,6 @@ use std::task::{Context, Poll, Waker, ready};
 
 use hyper::Response;
 use hyper::body::{Body, Buf, Frame, SizeHint};
-use hyper::service::Service;
 use pin_project_lite::pin_project;
 
 #[derive(Default)]
@@ -23,12 +22,17 @@ pub(super) struct InFlight {
 }
 
 impl InFlight {
-    pub(super) fn poll_idle(&self, cx: &Context<'_>) -> Poll<()> {
-        if self.claims.get() == 0 {
-            return Poll::Ready(());
-        }
+    /// Counts `part` as an answer that is owed, until it is dropped.
+    pub(super) fn claim<T>(self: &Rc<Self>, part: T) -> Claimed<T> {
+        self.claims.set(self.claims.get() + 1);
+        let claim = Claim(self.clone());
+        Claimed { part, claim }
+    }
+
+    /// If not, the task is woken when that changes.
+    pub(super) fn is_idle(&self, cx: &Context<'_>) -> bool {
         self.when_idle.set(Some(cx.waker().clone()));
-        Poll::Pending
+        self.claims.get() == 0
     }
 }
 
@@ -52,34 +56,13 @@ pin_project! {
     }
 }
 
-impl<T> Claimed<T> {
-    fn new(part: T, in_flight: &Rc<InFlight>) -> Self {
-        in_flight.claims.set(in_flight.claims.get() + 1);
-        let claim = Claim(in_flight.clone());
-        Self { part, claim }
-    }
-}
-
-/// A service whose answers are counted.
-pub(super) struct Counted<S>(pub(super) S, pub(super) Rc<InFlight>);
-
-impl<S: Service<R, Response = Response<B>>, R, B> Service<R> for Counted<S> {
-    type Response = Response<Claimed<B>>;
-    type Error = S::Error;
-    type Future = Claimed<S::Future>;
-
-    fn call(&self, request: R) -> Self::Future {
-        Claimed::new(self.0.call(request), &self.1)
-    }
-}
-
 impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Claimed<F> {
     type Output = Result<Response<Claimed<B>>, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let response = ready!(this.part.poll(cx))?;
-        Poll::Ready(Ok(response.map(|body| Claimed::new(body, &this.claim.0))))
+        Poll::Ready(Ok(response.map(|body| this.claim.0.claim(body))))
     }
 }
 
@@ -93,7 +76,7 @@ impl<B: Body> Body for Claimed<B> {
     ) -> Poll<Option<Result<Frame<Self::Data>, B::Error>>> {
         let this = self.project();
         let frame = this.part.poll_frame(cx);
-        frame.map_ok(|frame| frame.map_data(|data| Claimed::new(data, &this.claim.0)))
+        frame.map_ok(|frame| frame.map_data(|data| this.claim.0.claim(data)))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -1,11 +1,14 @@
 //! A tower service as hyper's.
 
 use std::cell::RefCell;
+use std::net::SocketAddr;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use hyper::Request;
 use hyper::body::Incoming;
+use hyper::http::Extensions;
 use loopgroup::Address;
 use pin_project_lite::pin_project;
 use tower_service::Service;
@@ -13,13 +16,16 @@ use tower_service::Service;
 /// The client's address, as an extension of each request. See
 /// [`Http::with_peer_addr`](crate::Http::with_peer_addr).
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[doc(alias = "ConnectInfo")]
 pub struct PeerAddr(pub Address);
+
+/// Adds the user's own form of the client's address to a request's extensions.
+pub(super) type AddConnectInfo = Arc<dyn Fn(&mut Extensions, SocketAddr) + Send + Sync>;
 
 /// One connection's clone of the service.
 pub(super) struct Tower<S> {
     pub(super) service: RefCell<S>,
     pub(super) peer: Option<PeerAddr>,
+    pub(super) connect_info: Option<(AddConnectInfo, SocketAddr)>,
 }
 
 impl<S: Service<Request<Incoming>> + Clone> hyper::service::Service<Request<Incoming>>
@@ -35,6 +41,9 @@ impl<S: Service<Request<Incoming>> + Clone> hyper::service::Service<Request<Inco
     fn call(&self, mut request: Request<Incoming>) -> Call<S> {
         if let Some(peer) = &self.peer {
             request.extensions_mut().insert(peer.clone());
+        }
+        if let Some((add, address)) = &self.connect_info {
+            add(request.extensions_mut(), *address);
         }
         let mut service = self.service.borrow_mut();
         match service.poll_ready(&mut Context::from_waker(Waker::noop())) {

@@ -5,13 +5,15 @@ mod certificates;
 mod examples;
 mod http;
 mod tls;
+mod tokio_crates;
 
 use std::io::{self, Read};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use loopgroup::{EventLoopGroup, VirtualClock};
-use support::{PATIENCE, TestBackend, eventually, value};
+use support::{Journal, PATIENCE, TestBackend, eventually, value};
 
 /// Runs `client` on a loop of `group`.
 #[track_caller]
@@ -43,6 +45,30 @@ fn while_time_flies<T: Send>(clock: &VirtualClock, wait: impl FnOnce() -> T + Se
         });
         waiter.join().unwrap()
     })
+}
+
+/// Moves the clock on in steps, each of which the group's one loop has seen before the next.
+fn pass_time(group: &EventLoopGroup, clock: &VirtualClock, seconds: u64) {
+    for _ in 0..seconds.div_ceil(2) {
+        clock.advance(Duration::from_secs(2));
+        let now = clock.now();
+        on_loop(group, async move || loopgroup::sleep_until(now).await);
+    }
+}
+
+/// Keeps the group's one loop inside a task while `meanwhile` runs.
+fn while_loop_is_held(group: &EventLoopGroup, meanwhile: impl FnOnce()) {
+    let ((release, released), held) = (mpsc::channel::<()>(), Journal::new());
+    let note_held = held.noting(());
+    let hold = move || {
+        note_held();
+        let _ = released.recv();
+    };
+    let holding = group.next().submit(hold).unwrap();
+    held.await_entry();
+    meanwhile();
+    drop(release);
+    value(holding);
 }
 
 /// What comes, up to and with `end`.

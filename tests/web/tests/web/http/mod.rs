@@ -1,9 +1,14 @@
 //! `loopgroup-hyper`.
 
+mod cut_off;
 mod frames;
+mod gone_clients;
+mod pool;
 mod requests;
 mod services;
 mod shutdown;
+mod slow_clients;
+mod stalled_bodies;
 mod timeouts;
 mod upgrades;
 
@@ -16,9 +21,12 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 use hyper::body::Incoming;
 use hyper::{Request, Response};
-use loopgroup::{EventLoopGroup, Server, Stream};
-use loopgroup_hyper::client;
+use loopgroup::{EventLoopGroup, Server, ServerBootstrap, Stream};
+use loopgroup_hyper::{Http, client};
+use loopgroup_rustls::Acceptor;
+use support::Journal;
 
+use crate::certificates::server_config;
 use crate::read_through;
 
 /// `GET /` and `POST /echo`.
@@ -31,6 +39,31 @@ fn app() -> Router {
 
 fn serve(group: &EventLoopGroup, app: Router) -> Server {
     loopgroup_hyper::serve(group, "127.0.0.1:0", app).unwrap()
+}
+
+fn serve_tls(group: &EventLoopGroup, app: Router) -> Server {
+    let (tls, http) = (Acceptor::new(server_config()), Http::new(app));
+    let server = ServerBootstrap::new(group, group).child_stream(async move |mut stream| {
+        tls.accept(&mut stream).await?;
+        http.serve_connection(stream).await
+    });
+    server.bind("127.0.0.1:0").unwrap()
+}
+
+/// Notes "began" when it is made, and "dropped" when it goes.
+struct Witness(Journal<&'static str>);
+
+impl Witness {
+    fn new(journal: &Journal<&'static str>) -> Self {
+        journal.note("began");
+        Self(journal.clone())
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        self.0.note("dropped");
+    }
 }
 
 fn send_get(client: &mut impl Write, path: &str) {

@@ -1,18 +1,19 @@
 //! Requests and their answers, on both protocols.
 
 use std::io::Write;
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr};
 
+use axum::extract::ConnectInfo;
 use axum::routing::get;
 use axum::{Extension, body::Body};
 use hyper::{Request, Version};
-use loopgroup::{ServerBootstrap, Stream};
+use loopgroup::Stream;
 use loopgroup_hyper::{Http, PeerAddr};
-use loopgroup_rustls::{Acceptor, Connector};
+use loopgroup_rustls::Connector;
 use support::{Journal, TestBackend, connect, eventually, on_every_backend, pattern};
 
-use super::{app, assert_greets, exchange, frames, send_get, serve};
-use crate::certificates::{client_config, server_config};
+use super::{app, assert_greets, exchange, frames, send_get, serve, serve_tls};
+use crate::certificates::client_config;
 use crate::{on_loop, read_text, read_through};
 
 on_every_backend!(
@@ -23,6 +24,7 @@ on_every_backend!(
     a_client_that_half_closes_gets_its_answer,
     a_handler_is_dropped_with_its_client_if_half_close_is_off,
     a_handler_learns_the_peers_address,
+    axums_connect_info_has_the_clients_address,
     nonsense_gets_a_400,
     a_panic_ends_its_connection_alone,
 );
@@ -51,12 +53,7 @@ fn one_port_echoes_large_bodies_on_both_protocols(backend: &TestBackend) {
 
 fn both_protocols_run_over_tls(backend: &TestBackend) {
     let group = backend.group(2);
-    let (tls, http) = (Acceptor::new(server_config()), Http::new(app()));
-    let server = ServerBootstrap::new(&group, &group).child_stream(async move |mut stream| {
-        tls.accept(&mut stream).await?;
-        http.serve_connection(stream).await
-    });
-    let server = server.bind("127.0.0.1:0").unwrap();
+    let server = serve_tls(&group, app());
     on_loop(&group, async move || {
         for (protocol, version) in PROTOCOLS {
             let mut stream = Stream::connect(server.local_addr()).await.unwrap();
@@ -143,6 +140,19 @@ fn a_handler_learns_the_peers_address(backend: &TestBackend) {
     send_get(&mut client, "/who");
     let expected = format!("<{}>", client.local_addr().unwrap());
     assert!(read_through(&mut client, ">").ends_with(&expected));
+}
+
+fn axums_connect_info_has_the_clients_address(backend: &TestBackend) {
+    let group = backend.group(1);
+    let who = async |ConnectInfo(client): ConnectInfo<SocketAddr>| format!("<{client}>");
+    let http = Http::new(app().route("/who", get(who))).with_connect_info(ConnectInfo);
+    let server = http.bind(&group, "127.0.0.1:0").unwrap();
+    let (mut http1, mut http2) = (connect(&server), frames::open(connect(&server)));
+    let [first, second] = [&http1, &http2].map(|it| format!("<{}>", it.local_addr().unwrap()));
+    send_get(&mut http1, "/who");
+    assert!(read_through(&mut http1, ">").ends_with(&first));
+    frames::send_request(&mut http2, 1, "/who");
+    assert_eq!(frames::read_body(&mut http2, 1), second.as_bytes());
 }
 
 fn nonsense_gets_a_400(backend: &TestBackend) {

@@ -17,6 +17,7 @@ on_every_backend!(
     a_bare_fin_is_an_error_after_the_data,
     a_stream_tells_a_clean_end_from_a_cut,
     a_damaged_record_gets_an_alert,
+    a_handler_that_fails_sends_its_data_but_no_close_notify,
 );
 
 fn data_and_close_notify_precede_our_end_which_waits_for_no_answer(backend: &TestBackend) {
@@ -94,4 +95,13 @@ fn a_damaged_record_gets_an_alert(backend: &TestBackend) {
     assert!(alert.to_string().contains("BadRecordMac"), "{alert}");
     let error = Heard::Error(ErrorKind::InvalidData);
     scribe.assert_hears(&[Heard::Handshake, line("good"), error]);
+}
+
+fn a_handler_that_fails_sends_its_data_but_no_close_notify(backend: &TestBackend) {
+    let group = backend.group(1);
+    let mut client = secure(connect(&Scribe::default().serve(&group)));
+    client.write_all(b"fail\n").unwrap();
+    assert_eq!(read_through(&mut client, "\n"), "fail\n");
+    let end = read_all(&mut client).unwrap_err();
+    assert_eq!(end.kind(), ErrorKind::UnexpectedEof);
 }

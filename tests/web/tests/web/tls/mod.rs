@@ -1,8 +1,10 @@
 //! `loopgroup-rustls`.
 
 mod closing;
+mod early_data;
 mod flow;
 mod handshakes;
+mod patience;
 mod starttls;
 
 use std::io::{self, ErrorKind};
@@ -31,8 +33,8 @@ fn line(text: &str) -> Heard {
     Heard::Line(text.to_owned())
 }
 
-/// Echoes lines, and notes all that it hears. `pause` and `close` make it do so, and `burst` makes
-/// it write a hundred lines.
+/// Echoes lines, and notes all that it hears. `pause`, `close` and `fail` make it do so, and `burst`
+/// makes it write a hundred lines.
 #[derive(Clone, Default)]
 struct Scribe {
     heard: Journal<Heard>,
@@ -64,6 +66,7 @@ impl Handler for Scribe {
         match &text[..] {
             b"pause" => self.pauses.note(ctx.pause()),
             b"close" => ctx.close(),
+            b"fail" => return Err(io::Error::other("on purpose")),
             b"burst" => (0..100).try_for_each(|_| ctx.write("."))?,
             _ => {}
         }

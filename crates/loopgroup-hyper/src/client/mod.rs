@@ -1,8 +1,10 @@
-//! Client connections. Each runs as a task of the current loop, and ends when its sender has been
-//! dropped and its responses have been read.
+//! Sends requests. With the feature `pool`, `Client` does so on pooled connections, and is what most
+//! programs want.
 //!
-//! A graceful shutdown fails the requests in flight, unless [`Stream::outlast_shutdown`] was called
-//! first. A handler that needs its upstream in order to finish does that.
+//! [`http1()`] and [`http2()`] speak on one stream. Each runs as a task of the current loop, and ends
+//! when its sender has been dropped and its responses have been read. A graceful shutdown fails the
+//! requests in flight once the group's accepted connections have ended, unless
+//! [`Stream::outlast_shutdown`] was called first.
 //!
 //! ```
 //! use axum::{Router, routing::get};
@@ -22,11 +24,18 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "pool")]
+mod connector;
+#[cfg(feature = "pool")]
+mod pooled;
+
 use hyper::body::Body;
 use hyper::client::conn::{http1, http2};
 use loopgroup::Stream;
 
 use crate::{BoxError, Executor, Io, Timer};
+#[cfg(feature = "pool")]
+pub use {connector::Connector, pooled::Client};
 
 /// Speaks HTTP/1.1 on `stream`, with upgrades.
 ///
