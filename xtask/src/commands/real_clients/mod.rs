@@ -2,6 +2,7 @@
 //!
 //! Programs that know nothing of loopgroup talk to the examples, on the loopback.
 
+mod gateway;
 mod redis;
 mod rig;
 mod sockets;
@@ -25,12 +26,13 @@ pub(super) const COMMAND: Command = Command {
 };
 
 /// Each program, and its Debian package.
-const TOOLS: [(&str, &str); 7] = [
+const TOOLS: [(&str, &str); 8] = [
     ("curl", "curl"),
     ("h2load", "nghttp2-client"),
     ("openssl", "openssl"),
     ("promtool", "prometheus"),
     ("redis-benchmark", "redis-tools"),
+    ("redis-server", "redis-server"),
     ("socat", "socat"),
     ("wrk", "wrk"),
 ];
@@ -38,13 +40,18 @@ const TOOLS: [(&str, &str); 7] = [
 /// It starts the servers that it needs, and returns what it saw.
 type Check = fn(&Rig) -> Result<String>;
 
-const CHECKS: [(&str, Check); 11] = [
+const CHECKS: [(&str, Check); 16] = [
     ("curl, in the clear", web::curl_in_the_clear),
     ("curl, over TLS", web::curl_over_tls),
     ("wrk", web::wrk),
     ("h2load", web::h2load),
     ("openssl s_client", web::s_client),
     ("SIGTERM during /slow", web::sigterm_during_slow),
+    ("gateway, traffic", gateway::traffic),
+    ("gateway, rate limit", gateway::rate_limit),
+    ("gateway, outages", gateway::outages),
+    ("gateway, ws and sse", gateway::websocket_and_events),
+    ("gateway, SIGTERM", gateway::sigterm_under_load),
     ("promtool", web::promtool),
     ("redis-benchmark", redis::benchmark),
     ("socat, Unix socket", sockets::socat_on_unix),
@@ -63,6 +70,11 @@ fn run(sh: &Shell, mut args: Arguments) -> Result<()> {
         let found = cmd!(sh, "sh -c 'command -v $0' {tool}").read();
         ensure!(found.is_ok(), "install {tool} (Debian: {package})");
     }
+    let has_websockets = sh.cmd(gateway::PYTHON).args(["-c", "import websockets"]);
+    ensure!(
+        has_websockets.read().is_ok(),
+        "install Python's websockets (Debian: python3-websockets)"
+    );
     // As the tests are built, so that after them nothing is left to do.
     crate::emulation::enable(sh)?;
     cmd!(sh, "cargo build --workspace --examples").run()?;

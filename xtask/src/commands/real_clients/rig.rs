@@ -43,19 +43,25 @@ impl Rig {
         cmd!(self.sh, "timeout {seconds} {program}")
     }
 
+    /// Starts a server, whose address is not known.
+    pub(super) fn start(&self, command: &mut Command) -> Result<Server> {
+        let child = command.current_dir(self.sh.current_dir()).spawn();
+        let child = child.with_context(|| format!("cannot start {:?}", command.get_program()))?;
+        let address = String::new();
+        Ok(Server { child, address })
+    }
+
     /// Starts the example `name`, and waits until it listens.
     pub(super) fn serve(&self, name: &str, arguments: &[&str]) -> Result<Server> {
-        let mut child = Command::new(crate::build_dir()?.join("examples").join(name))
-            .args(arguments)
-            .current_dir(self.sh.current_dir())
-            .env("LOOPGROUP_BACKEND", self.backend)
-            .env("LOOPGROUP_THREADS", "2")
-            .stdout(Stdio::piped())
-            .spawn()
-            .with_context(|| format!("cannot start {name}"))?;
-        let mut stdout = BufReader::new(child.stdout.take().context("no stdout")?);
-        let (mut line, address) = (String::new(), String::new());
-        let mut server = Server { child, address };
+        let mut server = self.start(
+            Command::new(crate::build_dir()?.join("examples").join(name))
+                .args(arguments)
+                .env("LOOPGROUP_BACKEND", self.backend)
+                .env("LOOPGROUP_THREADS", "2")
+                .stdout(Stdio::piped()),
+        )?;
+        let mut stdout = BufReader::new(server.child.stdout.take().context("no stdout")?);
+        let mut line = String::new();
         stdout.read_line(&mut line)?;
         let address = line
             .strip_prefix("listening on ")
@@ -66,7 +72,7 @@ impl Rig {
     }
 }
 
-/// A running example. Dropping it kills the process.
+/// A running server. Dropping it kills the process.
 pub(super) struct Server {
     child: Child,
     pub(super) address: String,
@@ -84,11 +90,7 @@ impl Server {
     pub(super) fn stop(mut self) -> Result<()> {
         let (sh, id) = (Shell::new()?, self.child.id().to_string());
         output_of(cmd!(sh, "sh -c 'kill -TERM $0' {id}"))?;
-        let began = Instant::now();
-        while self.child.try_wait()?.is_none() {
-            ensure!(began.elapsed() < PATIENCE, "the server ignores SIGTERM");
-            thread::sleep(Duration::from_millis(5));
-        }
+        eventually("the server to end", || Ok(self.child.try_wait()?.is_some()))?;
         let status = self.child.wait()?;
         ensure!(status.success(), "the server ended with {status}");
         Ok(())
@@ -100,6 +102,15 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+pub(super) fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let began = Instant::now();
+    while !holds()? {
+        ensure!(began.elapsed() < PATIENCE, "waited in vain for {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
 }
 
 /// The stdout of `command`. If that fails, the error has its stderr.

@@ -20,7 +20,7 @@ fn site(rig: &Rig, scheme: &str) -> Result<(Server, String)> {
     Ok((server, url))
 }
 
-fn curl<'a>(rig: &'a Rig, protocol: &str) -> Cmd<'a> {
+pub(super) fn curl<'a>(rig: &'a Rig, protocol: &str) -> Cmd<'a> {
     let options = "--disable --silent --show-error --fail --noproxy * --cacert cert.pem";
     rig.tool("curl").args(options.split(' ')).arg(protocol)
 }
@@ -54,35 +54,46 @@ pub(super) fn wrk(rig: &Rig) -> Result<String> {
     let mut counts = Vec::new();
     for scheme in ["http", "https"] {
         let (server, url) = site(rig, scheme)?;
-        let options = "--threads 1 --connections 32 --duration 2s --timeout 30s".split(' ');
-        let report = output_of(rig.tool("wrk").args(options).arg(url))?;
-        let has_errors = report.contains("Socket errors") || report.contains("Non-2xx");
-        let count = report.split_once(" requests in ");
-        let count = count.and_then(|(before, _)| before.rsplit(' ').next()?.parse::<u64>().ok());
-        let count = count.filter(|count| *count > 0 && !has_errors);
-        counts.push(format!("{} on {scheme}", count.context(report)?));
+        counts.push(format!("{} on {scheme}", load_with_wrk(rig, &url)?));
         server.stop()?;
     }
     Ok(format!("requests, with no error: {}", counts.join(", ")))
 }
 
+/// Returns the count of requests, none of which may fail.
+pub(super) fn load_with_wrk(rig: &Rig, url: &str) -> Result<u64> {
+    let options = "--threads 1 --connections 32 --duration 2s --timeout 30s".split(' ');
+    let report = output_of(rig.tool("wrk").args(options).arg(url))?;
+    let has_errors = report.contains("Socket errors") || report.contains("Non-2xx");
+    let count = report.split_once(" requests in ");
+    let count = count.and_then(|(before, _)| before.rsplit(' ').next()?.parse().ok());
+    let count = count.filter(|count| *count > 0 && !has_errors);
+    count.context(report)
+}
+
 pub(super) fn h2load(rig: &Rig) -> Result<String> {
-    const REQUESTS: &str = "4000";
+    let mut counts = Vec::new();
     for (scheme, protocol) in [("http", "h2c"), ("https", "h2")] {
         let (server, url) = site(rig, scheme)?;
-        let options = ["-n", REQUESTS, "-c", "8", "-m", "16", &url];
-        let report = output_of(rig.tool("h2load").args(options))?;
-        let expected = [
-            format!("Application protocol: {protocol}\n"),
-            format!(" {REQUESTS} succeeded, 0 failed, 0 errored, 0 timeout"),
-            format!("status codes: {REQUESTS} 2xx"),
-        ];
-        ensure!(expected.iter().all(|it| report.contains(it)), report);
+        let count = load_with_h2load(rig, &url, protocol)?;
+        counts.push(format!("{count} on {protocol}"));
         server.stop()?;
     }
-    Ok(format!(
-        "{REQUESTS} requests each on h2c and h2, with no error"
-    ))
+    Ok(format!("requests, with no error: {}", counts.join(", ")))
+}
+
+/// Like [`load_with_wrk`], on HTTP/2.
+pub(super) fn load_with_h2load(rig: &Rig, url: &str, protocol: &str) -> Result<u64> {
+    const REQUESTS: u64 = 4000;
+    let options = ["-n", &REQUESTS.to_string(), "-c", "8", "-m", "16", url];
+    let report = output_of(rig.tool("h2load").args(options))?;
+    let expected = [
+        format!("Application protocol: {protocol}\n"),
+        format!(" {REQUESTS} succeeded, 0 failed, 0 errored, 0 timeout"),
+        format!("status codes: {REQUESTS} 2xx"),
+    ];
+    ensure!(expected.iter().all(|it| report.contains(it)), report);
+    Ok(REQUESTS)
 }
 
 pub(super) fn s_client(rig: &Rig) -> Result<String> {
