@@ -47,6 +47,8 @@ pub(crate) enum Form {
     Spinning,
     /// The balancer.
     Balancing,
+    /// Upstream calls go through sockets that a thread of tokio's drives.
+    ViaTokio,
 }
 
 impl Contestant {
@@ -110,6 +112,7 @@ impl Form {
             Self::Async => "async",
             Self::Spinning => "spinning",
             Self::Balancing => "balancing",
+            Self::ViaTokio => "via-tokio",
         }
     }
 }

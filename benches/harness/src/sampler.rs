@@ -79,6 +79,14 @@ impl<'a> Sampler<'a> {
                     sustained(server, length, connections, Hello::default)
                 })
             }
+            Work::Proxy { connections } => {
+                let upstream = Contestant::Peer("tokio").command(Job::Http, &self.options.programs);
+                let upstream = Process::start(upstream, shared_core[0])?;
+                let job = Job::Proxy(upstream.address()?.port());
+                self.warmed_up(job, shared_core, |server, length| {
+                    sustained(server, length, connections, Hello::default)
+                })
+            }
             Work::Connect => self.warmed_up(Job::Echo, shared_core, short_connections),
             Work::Memory { connections } => memory(&self.start(Job::Echo, own_cores)?, connections),
             Work::PingPong => self.warmed_up(Job::Echo, own_cores, |server, length| {

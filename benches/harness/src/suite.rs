@@ -21,6 +21,8 @@ const URING_SPINNING: Contestant = Ours("io_uring", Form::Spinning);
 const EPOLL_SPINNING: Contestant = Ours("epoll", Form::Spinning);
 const URING_BALANCING: Contestant = Ours("io_uring", Form::Balancing);
 const EPOLL_BALANCING: Contestant = Ours("epoll", Form::Balancing);
+const URING_VIA_TOKIO: Contestant = Ours("io_uring", Form::ViaTokio);
+const EPOLL_VIA_TOKIO: Contestant = Ours("epoll", Form::ViaTokio);
 
 const ECHO_PEERS: [Contestant; 5] = [TOKIO, TOKIO_SHARED_BUFFER, MONOIO, COMPIO, COMPIO_MULTISHOT];
 
@@ -39,6 +41,10 @@ pub(crate) enum Work {
         connections: usize,
     },
     Http {
+        connections: usize,
+    },
+    /// As `Http`, with the contestant as a proxy in front of tokio's server.
+    Proxy {
         connections: usize,
     },
     /// Connect, echo once, close.
@@ -78,7 +84,7 @@ pub(crate) enum Goal {
 impl Work {
     pub(crate) fn figure(self) -> (&'static str, Better) {
         match self {
-            Self::Echo { .. } | Self::Http { .. } | Self::Connect => {
+            Self::Echo { .. } | Self::Http { .. } | Self::Proxy { .. } | Self::Connect => {
                 ("CPU efficiency", Better::Higher)
             }
             Self::PingPong | Self::Lopsided { .. } => ("round trips a second", Better::Higher),
@@ -149,6 +155,9 @@ pub(crate) fn all(shrink: usize) -> Vec<Benchmark> {
         echo(16384, 64, [0.92, 0.95]),
         echo(65536, 16, [0.90, 0.95]),
         new("http", Work::Http { connections: 64 }, &[TOKIO]).goal(URING, 1.05, TOKIO),
+        new("proxy", Work::Proxy { connections: 64 }, &[TOKIO]).both_beat(TOKIO, 1.0),
+        tokio_socket(1),
+        tokio_socket(64),
         new("connect", Work::Connect, &loops).both_beat(TOKIO, 1.0),
         // Without Netty: the size of a collected heap says little of what is in it.
         new("memory", idle, &ECHO_PEERS).both_within(400.0),
@@ -177,6 +186,13 @@ pub(crate) fn all(shrink: usize) -> Vec<Benchmark> {
             Work::Growth(Job::LocalTasks, 10_000 / shrink),
         ),
     ]
+}
+
+/// It has no goal: it shows what a call costs when it has to cross to tokio's thread and back.
+fn tokio_socket(connections: usize) -> Benchmark {
+    let name = format!("tokio-socket/{connections}");
+    let others = [TOKIO, URING_VIA_TOKIO, EPOLL_VIA_TOKIO];
+    Benchmark::new(&name, Work::Proxy { connections }, &others)
 }
 
 fn echo(size: usize, connections: usize, [of_uring_floor, of_epoll_floor]: [f64; 2]) -> Benchmark {

@@ -16,6 +16,8 @@ pub enum Job {
     LopsidedEcho,
     /// Serves [`GREETING`](crate::GREETING) through axum.
     Http,
+    /// Serves [`proxy::router`](crate::proxy::router), for an upstream on this port.
+    Proxy(u16),
     /// Runs [`tasks::remote`](crate::tasks::remote) with bursts of this size.
     RemoteTasks(usize),
     /// Runs [`tasks::local`](crate::tasks::local) with bursts of this size.
@@ -33,6 +35,7 @@ impl fmt::Display for Job {
             Self::FloodedEcho => f.write_str("flooded-echo"),
             Self::LopsidedEcho => f.write_str("lopsided-echo"),
             Self::Http => f.write_str("http"),
+            Self::Proxy(port) => write!(f, "proxy={port}"),
             Self::RemoteTasks(burst) => write!(f, "remote-tasks={burst}"),
             Self::LocalTasks(burst) => write!(f, "local-tasks={burst}"),
             Self::Timers(pending) => write!(f, "timers={pending}"),
@@ -51,6 +54,7 @@ impl FromStr for Job {
             ("flooded-echo", _) => Self::FloodedEcho,
             ("lopsided-echo", _) => Self::LopsidedEcho,
             ("http", _) => Self::Http,
+            ("proxy", _) => Self::Proxy(count.parse()?),
             ("remote-tasks", Ok(burst @ 1..)) => Self::RemoteTasks(burst),
             ("local-tasks", Ok(burst @ 1..)) => Self::LocalTasks(burst),
             ("timers", Ok(pending @ 1..)) => Self::Timers(pending),

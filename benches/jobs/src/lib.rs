@@ -11,6 +11,7 @@ use anyhow::{Result, bail};
 pub mod flood;
 mod job;
 mod protocol;
+pub mod proxy;
 pub mod tasks;
 pub mod timers;
 

@@ -11,6 +11,7 @@ use loopgroup::{
 };
 
 mod lopsided;
+mod proxy;
 
 /// Longer than a client takes to answer.
 const SPIN: Duration = Duration::from_micros(200);
@@ -48,6 +49,11 @@ impl Handler for Echo {
 
 fn main() -> Result<()> {
     let (form, job) = bench_jobs::assignment()?;
+    match (form.as_str(), job) {
+        ("plain", Job::Proxy(port)) => return proxy::serve(port),
+        ("via-tokio", Job::Proxy(port)) => return proxy::serve_through_tokio(port),
+        _ => {}
+    }
     let builder = EventLoopGroup::builder();
     let builder = match form.as_str() {
         "plain" => builder,

@@ -10,7 +10,9 @@ use std::{io, thread};
 use anyhow::Result;
 use axum::routing::{Router, get};
 use bench_jobs::tasks::{self, Remote};
-use bench_jobs::{GREETING, Job, Runtime, flood};
+use bench_jobs::{GREETING, Job, Runtime, flood, proxy};
+use hyper_util::client::legacy::{Client, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
@@ -75,6 +77,13 @@ pub(crate) fn run(job: Job) -> Result<()> {
         }),
         Job::Http => builder().build()?.block_on(async {
             let router = Router::new().route("/", get(async || GREETING));
+            Ok(axum::serve(listen()?, router).await?)
+        }),
+        Job::Proxy(port) => builder().build()?.block_on(async {
+            let mut connector = HttpConnector::new();
+            connector.set_nodelay(true);
+            let client = Client::builder(TokioExecutor::new()).build(connector);
+            let router = proxy::router(port, move |request| client.request(request));
             Ok(axum::serve(listen()?, router).await?)
         }),
         Job::RemoteTasks(burst) => tasks::remote(Spawner(in_background(pending())?), burst),
