@@ -12,6 +12,7 @@ pages! {
     readme = "README.md",
     coming_from_netty = "docs/coming-from-netty.md",
     guide = "docs/guide.md",
+    http = "docs/http.md",
     operations = "docs/operations.md",
     performance = "docs/performance.md",
     pipelines = "docs/pipelines.md",
