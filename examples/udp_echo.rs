@@ -1,19 +1,17 @@
 //! Sends each datagram back to its sender: `udp_echo [ADDR]`.
 
-use std::io;
 use std::process::ExitCode;
 
-use loopgroup::{EventLoopGroup, UdpOptions, UdpSocket};
-
-async fn echo_one(socket: &UdpSocket) -> io::Result<()> {
-    let datagram = socket.recv().await?;
-    socket.send_to(datagram.bytes(), datagram.peer()).await
-}
+use loopgroup::{DatagramBatch, EventLoopGroup, UdpOptions, UdpSocket};
 
 async fn echo(socket: UdpSocket) {
+    let mut batch = DatagramBatch::new();
     loop {
         // An error concerns one datagram, which its sender must be ready to lose.
-        let _ = echo_one(&socket).await;
+        if socket.recv_batch(&mut batch).await.is_ok() {
+            // Each goes back to its peer, from the address that it came to.
+            let _ = socket.send_batch(&mut batch).await;
+        }
     }
 }
 

@@ -17,6 +17,8 @@ pub mod policy;
 mod readiness;
 mod seam;
 mod task;
+#[doc(hidden)]
+pub mod udp;
 
 pub use buffer::{Batch, BufferPool, Chunk, Piped};
 pub use bytes::{Bytes, BytesMut};

@@ -1,5 +1,5 @@
 use std::hash::{Hash, Hasher};
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, SocketAddrV4, SocketAddrV6, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io, vec};
@@ -25,6 +25,8 @@ pub enum Address {
     /// `host:port`, to be looked up.
     Name(String),
     /// The path of a Unix socket. It is empty for a socket without a name, as most clients' are.
+    /// On Linux, a NUL byte and a name make an abstract address, which has no file.
+    ///
     /// Unix sockets have no reset, so the peer of an aborted channel may see an orderly end.
     Unix(PathBuf),
     /// A server inside this process, which is reached with no socket.
@@ -94,11 +96,35 @@ impl Address {
         #[cfg(unix)]
         if let Some(path) = address.as_pathname() {
             return path.into();
+        } else if let Some(name) = address.as_abstract_namespace() {
+            return Self::of_abstract_name(name);
         }
         address
             .as_socket()
             .map_or(Self::Unix(PathBuf::new()), Self::Ip)
     }
+
+    #[cfg(unix)]
+    fn of_abstract_name(name: &[u8]) -> Self {
+        use std::os::unix::ffi::OsStringExt;
+        Self::Unix(std::ffi::OsString::from_vec([b"\0", name].concat()).into())
+    }
+}
+
+/// Whether `path` stands for a name in Linux's abstract namespace, and not for a file.
+pub(crate) fn is_abstract(path: &Path) -> bool {
+    cfg!(any(target_os = "linux", target_os = "android"))
+        && path.as_os_str().as_encoded_bytes().starts_with(b"\0")
+}
+
+/// The system's form of an [`Address::Unix`].
+pub(crate) fn unix_socket_address(path: &Path) -> io::Result<SockAddr> {
+    // The system would end the path there, and so reach another socket.
+    if !is_abstract(path) && path.as_os_str().as_encoded_bytes().contains(&0) {
+        let why = "the path has a NUL byte";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, why));
+    }
+    SockAddr::unix(path)
 }
 
 impl fmt::Display for Address {
@@ -164,6 +190,34 @@ impl From<&Address> for Address {
 impl From<SocketAddr> for Address {
     fn from(address: SocketAddr) -> Self {
         Self::Ip(address)
+    }
+}
+
+impl From<SocketAddrV4> for Address {
+    fn from(address: SocketAddrV4) -> Self {
+        Self::Ip(address.into())
+    }
+}
+
+impl From<SocketAddrV6> for Address {
+    fn from(address: SocketAddrV6) -> Self {
+        Self::Ip(address.into())
+    }
+}
+
+#[cfg(unix)]
+impl From<std::os::unix::net::SocketAddr> for Address {
+    fn from(address: std::os::unix::net::SocketAddr) -> Self {
+        #[cfg(target_os = "android")]
+        use std::os::android::net::SocketAddrExt;
+        #[cfg(target_os = "linux")]
+        use std::os::linux::net::SocketAddrExt;
+
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        if let Some(name) = address.as_abstract_name() {
+            return Self::of_abstract_name(name);
+        }
+        Self::Unix(address.as_pathname().map(Into::into).unwrap_or_default())
     }
 }
 

@@ -88,5 +88,6 @@ pub use telemetry::activity::{Activity, PanicReport};
 pub use telemetry::watchdog::StallReport;
 pub use time::clock::VirtualClock;
 pub use transport::{
-    Bootstrap, Datagram, Incoming, Server, ServerBootstrap, UdpOptions, UdpSocket, Watch,
+    Bootstrap, Datagram, DatagramBatch, DatagramRef, Incoming, Server, ServerBootstrap, UdpOptions,
+    UdpSocket, Watch,
 };

@@ -5,7 +5,10 @@ use support::{Example, PATIENCE, TestBackend, on_every_named_backend, pattern, u
 
 use crate::contract::assert_fails;
 
-on_every_named_backend!(it_echoes_every_size_and_ends_on_a_signal);
+on_every_named_backend!(
+    it_echoes_every_size_and_ends_on_a_signal,
+    it_keeps_the_boundaries_and_order_of_bursts,
+);
 
 fn it_echoes_every_size_and_ends_on_a_signal(backend: &TestBackend) {
     let mut example = Example::serve("udp_echo", backend.name(), &[]);
@@ -25,6 +28,30 @@ fn it_echoes_every_size_and_ends_on_a_signal(backend: &TestBackend) {
     example.signal("SIGTERM");
     let exit = example.wait();
     assert!(exit.status.success() && exit.stderr.is_empty(), "{exit:?}");
+}
+
+fn it_keeps_the_boundaries_and_order_of_bursts(backend: &TestBackend) {
+    let example = Example::serve("udp_echo", backend.name(), &[]);
+    let clients = [(); 2].map(|()| UdpOptions::new().bind("127.0.0.1:0").unwrap());
+    let (sizes, mut reply) = ([900, 900, 900, 20, 900, 0, 900, 1200, 1200], [0; 2048]);
+    for round in 0..20 {
+        let burst = sizes
+            .iter()
+            .zip(round..)
+            .map(|(&size, fill)| vec![fill; size]);
+        for client in &clients {
+            for datagram in burst.clone() {
+                client.send_to(&datagram, example.address()).unwrap();
+            }
+        }
+        for client in &clients {
+            client.set_read_timeout(Some(PATIENCE)).unwrap();
+            for datagram in burst.clone() {
+                let length = uninterrupted(|| client.recv(&mut reply)).unwrap();
+                assert_eq!(reply[..length], datagram);
+            }
+        }
+    }
 }
 
 #[test]

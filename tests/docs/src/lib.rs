@@ -16,4 +16,5 @@ pages! {
     operations = "docs/operations.md",
     performance = "docs/performance.md",
     pipelines = "docs/pipelines.md",
+    transports = "docs/transports.md",
 }

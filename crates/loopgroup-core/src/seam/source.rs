@@ -1,3 +1,5 @@
+use std::fmt;
+use std::net::UdpSocket;
 use std::sync::Arc;
 
 cfg_if::cfg_if! {
@@ -39,12 +41,32 @@ cfg_if::cfg_if! {
 ///
 /// A backend keeps its clone until the kernel has let go, so the number is never reused under an
 /// operation in flight.
-#[derive(Clone, Debug)]
-pub struct Source(Arc<Handle>);
+#[derive(Clone)]
+pub struct Source(
+    /// Any descriptor. `UdpSocket` owns one as `Handle` does, and is the type that must be lent.
+    Arc<UdpSocket>,
+);
 
 impl Source {
     /// Takes over `handle`, such as a `TcpStream`. It must be in non-blocking mode.
     pub fn new(handle: impl Into<Handle>) -> Self {
-        Self(Arc::new(handle.into()))
+        Self(Arc::new(handle.into().into()))
+    }
+
+    /// The descriptor as a UDP socket, which the caller knows it to be. Only `loopgroup` may call it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn as_udp_socket(&self) -> &UdpSocket {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        #[cfg(windows)]
+        let number = self.as_raw_socket();
+        #[cfg(not(windows))]
+        let number = self.as_raw_fd();
+        f.debug_tuple("Source").field(&number).finish()
     }
 }

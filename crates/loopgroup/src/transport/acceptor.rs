@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use loopgroup_core::Token;
 use socket2::SockRef;
 
+use super::contained::Contained;
 use crate::address::Address;
 use crate::channel::ChannelOptions;
 use crate::driver::{GiveBack, Opening, Permit, Side, Wire};
@@ -39,8 +40,8 @@ pub(super) enum ChildSetup {
 pub(super) struct Acceptor {
     pub(super) address: Address,
     /// `None` if each listener keeps its connections.
-    pub(super) workers: Option<GroupHandle>,
-    pub(super) open_child: Arc<OpenChild>,
+    pub(super) workers: Option<Contained<GroupHandle>>,
+    pub(super) open_child: Contained<Arc<OpenChild>>,
     pub(super) options: Arc<ChannelOptions>,
     pub(super) setup: ChildSetup,
     pub(super) max_connections: Option<usize>,

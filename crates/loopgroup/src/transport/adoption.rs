@@ -3,7 +3,7 @@
 use std::io;
 
 use loopgroup_core::Source;
-use socket2::{SockRef, Type};
+use socket2::{SockRef, Socket, Type};
 
 pub(super) fn require_type(source: &Source, wanted: Type) -> io::Result<()> {
     let why = match SockRef::from(source).r#type()? {
@@ -31,4 +31,13 @@ pub(super) fn require_listener(source: &Source) -> io::Result<()> {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, why));
     }
     Ok(())
+}
+
+/// Whether a call failed with `error` only because the connection of `socket` has ended.
+///
+/// Apple's systems then refuse every option, and `getpeername`, with `EINVAL`. The BSDs refuse
+/// TCP's options with that or `ECONNRESET`.
+pub(super) fn is_disconnected(socket: &Socket, error: &io::Error) -> bool {
+    use io::ErrorKind::{ConnectionReset, InvalidInput};
+    matches!(error.kind(), InvalidInput | ConnectionReset) && socket.peer_addr().is_err()
 }

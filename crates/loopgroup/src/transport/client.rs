@@ -76,16 +76,19 @@ impl Bootstrap {
         self
     }
 
-    /// How long a connect may take, with its look-up. The addresses of a name share what is left.
-    /// The default is 30 s, and `Duration::MAX` leaves it to the system.
+    /// How long a connect may take, with its look-up. The default is 30 s, and `Duration::MAX`
+    /// leaves it to the system.
     #[doc(alias = "CONNECT_TIMEOUT_MILLIS")]
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.dialer.timeout = timeout;
         self
     }
 
-    /// What turns `host:port` into addresses, which are tried in order. It runs on a thread that
+    /// What turns `host:port` into addresses, the preferred one first. It runs on a thread that
     /// may block. The default is the system's resolver.
+    ///
+    /// The addresses race as in RFC 8305: IPv6 and IPv4 take turns, and each attempt starts when
+    /// the one before has failed or has had 250 ms.
     pub fn resolver(
         mut self,
         resolver: impl Fn(&str) -> io::Result<Vec<SocketAddr>> + Send + Sync + 'static,

@@ -8,9 +8,9 @@ use std::time::Duration;
 use loopgroup_core::{Ready, Source};
 use socket2::{SockAddr, SockRef, Socket, Type};
 
-use super::adoption;
 use super::watch::Watch;
-use crate::address::Address;
+use super::{adoption, happy_eyeballs};
+use crate::address::{Address, unix_socket_address};
 use crate::channel::ChannelOptions;
 use crate::driver::{Opening, Side, Wire};
 use crate::error::context;
@@ -48,14 +48,24 @@ impl Dialer {
             self.options.check()?;
             adoption::require_type(&source, Type::STREAM)?;
             let socket = SockRef::from(&source);
-            let peer = socket.peer_addr()?.as_socket();
             socket.set_nonblocking(true)?;
-            #[cfg(target_vendor = "apple")]
-            socket.set_nosigpipe(true)?;
-            self.options.apply(&socket, peer.is_some()).map(|()| peer)
+            match self.configure_connected(&socket) {
+                // What the peer sent before it left can still be read.
+                Err(error) if adoption::is_disconnected(&socket, &error) => Ok(None),
+                configured => configured,
+            }
         };
         let peer = adopt().map_err(|error| context(error, "cannot adopt a socket"))?;
         Ok(self.opening(Wire::Socket(source), peer))
+    }
+
+    /// Sets the options, and returns the peer's IP address if it has one.
+    fn configure_connected(&self, socket: &Socket) -> io::Result<Option<SocketAddr>> {
+        let peer = socket.peer_addr()?.as_socket();
+        // `Socket::new` does this for the sockets that we dial.
+        #[cfg(target_vendor = "apple")]
+        socket.set_nosigpipe(true)?;
+        self.options.apply(socket, peer.is_some()).map(|()| peer)
     }
 
     fn opening(&self, wire: Wire, peer: Option<SocketAddr>) -> Opening {
@@ -78,7 +88,7 @@ impl Dialer {
                 Err(memory::Socketless::refusal())
             }
             Address::Ip(address) => self.connect((*address).into(), self.timeout).await,
-            Address::Unix(path) => self.connect(SockAddr::unix(path)?, self.timeout).await,
+            Address::Unix(path) => self.connect(unix_socket_address(path)?, self.timeout).await,
             Address::Name(name) => self.reach_by_name(&event_loop, name.clone()).await,
             Address::Memory(address) => {
                 let group = event_loop.0.settings.number;
@@ -94,26 +104,12 @@ impl Dialer {
         let look_up = event_loop.spawn_look_up(move || resolver(&name))?;
         let looked_up = timeout(self.timeout, look_up).await;
         let addresses = looked_up.map_err(|error| context(error.into(), "the look-up"))???;
-        let (mut kind, mut failures) = (io::ErrorKind::NotFound, Vec::new());
-        for (tried, address) in addresses.iter().enumerate() {
-            // An address that never answers must leave time for the rest.
-            let left = self.timeout.saturating_sub(now() - began);
-            let share = left / (addresses.len() - tried).try_into().unwrap_or(u32::MAX);
-            match self.connect((*address).into(), share).await {
-                Ok(opening) => return Ok(opening),
-                Err(error) => {
-                    kind = error.kind();
-                    failures.push(format!("{address}: {error}"));
-                }
-            }
-        }
-        if failures.is_empty() {
-            failures.push("the name has no address".to_owned());
-        }
-        Err(io::Error::new(kind, failures.join("; ")))
+        let time_left = self.timeout.saturating_sub(now() - began);
+        let connect = |address: SocketAddr, limit| self.connect(address.into(), limit);
+        happy_eyeballs::first_to_connect(addresses, time_left, connect).await
     }
 
-    async fn connect(&self, address: SockAddr, patience: Duration) -> io::Result<Opening> {
+    async fn connect(&self, address: SockAddr, limit: Duration) -> io::Result<Opening> {
         let peer = address.as_socket();
         let socket = Socket::new(address.domain(), Type::STREAM, None)?;
         socket.set_nonblocking(true)?;
@@ -121,13 +117,9 @@ impl Dialer {
         let source = match socket.connect(&address) {
             Ok(()) => Source::new(socket),
             Err(error) if is_in_progress(&error) => {
-                let no_answer = |_| {
-                    io::Error::new(
-                        io::ErrorKind::TimedOut,
-                        format!("no answer in {patience:?}"),
-                    )
-                };
-                let connected = timeout(patience, complete(Source::new(socket)));
+                let no_answer =
+                    |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {limit:?}"));
+                let connected = timeout(limit, wait_until_connected(Source::new(socket)));
                 connected.await.map_err(no_answer)??
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock && peer.is_none() => {
@@ -150,17 +142,18 @@ fn is_in_progress(error: &io::Error) -> bool {
     }
 }
 
-/// Being writable proves nothing: only a socket that has a peer is connected.
-async fn complete(source: Source) -> io::Result<Source> {
+/// Being writable proves nothing: only a socket that has a peer and no error is connected.
+async fn wait_until_connected(source: Source) -> io::Result<Source> {
     let watch = Watch::new(source)?;
     loop {
         let ready = watch.writable().await?;
         let socket = SockRef::from(watch.source());
-        if socket.peer_addr().is_ok() {
-            return Ok(watch.into_source().await);
-        }
+        // The error comes first: Windows names the peer even after a connect that failed.
         if let Some(error) = socket.take_error()? {
             return Err(error);
+        }
+        if socket.peer_addr().is_ok() {
+            return Ok(watch.into_source().await);
         }
         if ready.intersects(Ready::HANG_UP | Ready::ERROR) {
             return Err(io::ErrorKind::ConnectionReset.into());

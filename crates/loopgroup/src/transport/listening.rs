@@ -73,7 +73,7 @@ impl ListenOptions {
         if let Address::Unix(path) = address {
             let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
             child.apply(&socket, false)?;
-            let _file = Some(SocketFile::bind(&socket, path)?);
+            let _file = SocketFile::bind(&socket, path)?;
             let source = self.start(socket)?;
             return Ok(Listening::Socket { _file, source });
         }

@@ -4,7 +4,9 @@
 mod acceptor;
 mod adoption;
 mod client;
+mod contained;
 mod dial;
+mod happy_eyeballs;
 mod listener;
 mod listening;
 mod server;
@@ -12,11 +14,12 @@ mod server_bootstrap;
 #[cfg(unix)]
 mod socket_file;
 mod udp;
+mod waiters;
 mod watch;
 
 pub use client::Bootstrap;
 pub(crate) use dial::Dialer;
 pub use server::Server;
 pub use server_bootstrap::{Incoming, ServerBootstrap};
-pub use udp::{Datagram, UdpOptions, UdpSocket};
+pub use udp::{Datagram, DatagramBatch, DatagramRef, UdpOptions, UdpSocket};
 pub use watch::Watch;

@@ -7,6 +7,7 @@ use socket2::SockRef;
 
 use super::acceptor::{Acceptor, ChildSetup, OpenChild, State};
 use super::adoption;
+use super::contained::Contained;
 use super::listener::{Listener, Post};
 use super::listening::{ListenOptions, Listening};
 use super::server::Server;
@@ -79,12 +80,13 @@ impl ServerBootstrap {
     ) -> Self {
         self.open_children_with(move |reactor, opening| {
             let culprit = || Activity::other("the child handler");
-            match reactor.contain(culprit, || pipeline(&Incoming(&opening))) {
-                Ok(Ok(pipeline)) => PipelineDriver::open(reactor, opening, pipeline).start(),
-                Ok(Err(error)) => {
-                    tracing::debug!(error = error.to_string(), "refused a connection");
-                }
-                Err(_reported) => {}
+            // The error's text and its destructor are user code too.
+            let refuse = |error: io::Error| {
+                tracing::debug!(error = error.to_string(), "refused a connection");
+            };
+            let make = || pipeline(&Incoming(&opening)).map_err(refuse);
+            if let Ok(Ok(pipeline)) = reactor.contain(culprit, make) {
+                PipelineDriver::open(reactor, opening, pipeline).start();
             }
         })
     }
@@ -219,8 +221,8 @@ impl ServerBootstrap {
         }
         let acceptor = Arc::new(Acceptor {
             address: first.address()?,
-            workers: workers.cloned(),
-            open_child,
+            workers: workers.cloned().map(Contained::new),
+            open_child: Contained::new(open_child),
             options: Arc::new(self.child_options.clone()),
             setup,
             max_connections: self.max_connections,

@@ -6,16 +6,23 @@ use std::{fs, io};
 
 use socket2::{Domain, SockAddr, Socket, Type};
 
+use crate::address::{is_abstract, unix_socket_address};
+
 pub(super) struct SocketFile {
     path: PathBuf,
+    /// The device and the inode, which tell our file from a successor's at the same path.
     identity: Option<(u64, u64)>,
 }
 
 impl SocketFile {
-    pub(super) fn bind(socket: &Socket, path: &Path) -> io::Result<Self> {
-        // It refuses an empty path, for which Linux would make up a name.
+    /// Binds `socket`, and returns the file that this made. An abstract address makes none.
+    pub(super) fn bind(socket: &Socket, path: &Path) -> io::Result<Option<Self>> {
+        let address = unix_socket_address(path)?;
+        if is_abstract(path) {
+            return socket.bind(&address).map(|()| None);
+        }
+        // This also refuses an empty path, for which Linux would make up a name.
         let absolute = path::absolute(path)?;
-        let address = SockAddr::unix(path)?;
         match socket.bind(&address) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse && is_dead(path, &address) => {
                 fs::remove_file(path)?;
@@ -23,10 +30,10 @@ impl SocketFile {
             }
             result => result?,
         }
-        Ok(Self {
+        Ok(Some(Self {
             identity: identity(&absolute),
             path: absolute,
-        })
+        }))
     }
 }
 
@@ -43,12 +50,12 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
     Some((metadata.dev(), metadata.ino()))
 }
 
+/// Whether `path` is a socket file that no socket is bound to.
+///
+/// The probe is a datagram socket, which a live stream server turns away for its type. A stream
+/// probe would not do: on macOS and the BSDs, a full backlog refuses it just as a dead server does.
 fn is_dead(path: &Path, address: &SockAddr) -> bool {
-    let knock = || {
-        let probe = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-        probe.set_nonblocking(true)?;
-        probe.connect(address)
-    };
+    let probe = || Socket::new(Domain::UNIX, Type::DGRAM, None)?.connect(address);
     fs::symlink_metadata(path).is_ok_and(|it| it.file_type().is_socket())
-        && knock().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+        && probe().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }

@@ -1,4 +1,4 @@
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -7,13 +7,17 @@ use std::{fmt, io};
 
 use loopgroup_core::{Event, Interest, Op, Ready, Role, Source, Token};
 
+use super::waiters::{Ticket, Waiters};
+use crate::error::repeat;
 use crate::event_loop::{Driver, Pass, Reactor};
+use crate::telemetry::activity::Activity;
 use crate::telemetry::stats::Stats;
 
 /// Tells when any descriptor is ready: a pipe, a terminal, an `inotify` instance. On Windows it
 /// takes sockets only. It belongs to the loop that made it.
 ///
 /// The descriptor must be non-blocking. Try the call, and on `WouldBlock` wait here and try again.
+/// Futures that wait for the same thing are woken one at a time, in the order in which they came.
 ///
 /// ```
 /// use std::net::UdpSocket;
@@ -35,32 +39,30 @@ pub struct Watch {
     watcher: Rc<Watcher>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Direction {
+    Read,
+    Write,
+}
+
+/// The part of a [`Watch`] that the loop holds, until the selector has let go of the source.
 struct Watcher {
     reactor: Rc<Reactor>,
     token: Token,
-    state: RefCell<State>,
-}
-
-#[derive(Default)]
-struct State {
-    /// For reading, and for writing.
-    waits: [Wait; 2],
+    readers: Waiters,
+    writers: Waiters,
+    /// What the selector has been asked for, and has not yet answered.
+    armed: Cell<Option<Interest>>,
     /// Why no wait can succeed any more.
-    end: Option<Arc<io::Error>>,
-    when_detached: Option<Waker>,
-    is_detached: bool,
+    failure: RefCell<Option<Arc<io::Error>>>,
+    attachment: Cell<Attachment>,
 }
 
-#[derive(Default)]
-enum Wait {
-    #[default]
-    None,
-    Armed(Vec<Waker>),
-    Answered(Ready),
+enum Attachment {
+    /// With the waker of whoever waits for the selector to let go.
+    Attached(Option<Waker>),
+    Detached,
 }
-
-const READ: usize = 0;
-const WRITE: usize = 1;
 
 impl Watch {
     /// Watches `source` on the current loop.
@@ -74,7 +76,11 @@ impl Watch {
         let watcher = reactor.register(|token| Watcher {
             reactor: reactor.clone(),
             token,
-            state: RefCell::default(),
+            readers: Waiters::default(),
+            writers: Waiters::default(),
+            armed: Cell::new(None),
+            failure: RefCell::new(None),
+            attachment: Cell::new(Attachment::Attached(None)),
         });
         let attached = reactor.submit(watcher.token, Op::Attach(source.clone(), Role::Other));
         attached.inspect_err(|_| reactor.unregister(watcher.token))?;
@@ -92,7 +98,7 @@ impl Watch {
     ///
     /// If the descriptor cannot be watched, or the loop has ended.
     pub async fn readable(&self) -> io::Result<Ready> {
-        poll_fn(|cx| self.watcher.poll(READ, cx)).await
+        self.wait(Direction::Read).await
     }
 
     /// Waits until a write would not block, or there is an error or a hang-up. It is cancel safe.
@@ -101,7 +107,21 @@ impl Watch {
     ///
     /// As for [`readable`](Self::readable).
     pub async fn writable(&self) -> io::Result<Ready> {
-        poll_fn(|cx| self.watcher.poll(WRITE, cx)).await
+        self.wait(Direction::Write).await
+    }
+
+    pub(super) async fn wait(&self, direction: Direction) -> io::Result<Ready> {
+        let mut wait = Wait {
+            watcher: &self.watcher,
+            direction,
+            ticket: None,
+        };
+        poll_fn(|cx| wait.poll(cx)).await
+    }
+
+    /// Ends up to `count` waits, for a caller who knows without the selector that they can go on.
+    pub(super) fn wake(&self, direction: Direction, count: usize) {
+        self.watcher.wake(direction, direction.readiness(), count);
     }
 
     pub(super) fn stats(&self) -> &Stats {
@@ -113,13 +133,12 @@ impl Watch {
         let (source, watcher) = (self.source.clone(), self.watcher.clone());
         drop(self);
         poll_fn(|cx| {
-            let mut state = watcher.state.borrow_mut();
-            state.when_detached = Some(cx.waker().clone());
-            if state.is_detached {
-                Poll::Ready(())
-            } else {
-                Poll::Pending
+            if let Attachment::Detached = watcher.attachment.replace(Attachment::Detached) {
+                return Poll::Ready(());
             }
+            let waker = Some(cx.waker().clone());
+            watcher.attachment.set(Attachment::Attached(waker));
+            Poll::Pending
         })
         .await;
         source
@@ -132,83 +151,123 @@ impl Drop for Watch {
     }
 }
 
-impl Watcher {
-    fn poll(&self, direction: usize, cx: &Context<'_>) -> Poll<io::Result<Ready>> {
-        let mut state = self.state.borrow_mut();
-        if let Some(error) = &state.end {
-            return Poll::Ready(Err(crate::error::repeat(error)));
-        }
-        match &mut state.waits[direction] {
-            &mut Wait::Answered(ready) => {
-                state.waits[direction] = Wait::None;
-                return Poll::Ready(Ok(ready));
-            }
-            Wait::Armed(wakers) if wakers.iter().any(|it| it.will_wake(cx.waker())) => {}
-            Wait::Armed(wakers) => wakers.push(cx.waker().clone()),
-            wait @ Wait::None => {
-                *wait = Wait::Armed(vec![cx.waker().clone()]);
-                self.arm(&mut state);
-            }
-        }
-        Poll::Pending
-    }
-
-    fn arm(&self, state: &mut State) {
-        let [read, write] = state
-            .waits
-            .each_ref()
-            .map(|it| matches!(it, Wait::Armed(_)));
-        if let Some(interest) = Interest::new(read, write)
-            && let Err(refused) = self.reactor.submit(self.token, Op::Arm(interest))
-        {
-            state.fail(refused.into());
+impl Direction {
+    fn readiness(self) -> Ready {
+        match self {
+            Self::Read => Ready::READABLE,
+            Self::Write => Ready::WRITABLE,
         }
     }
 }
 
-impl State {
-    fn answer(&mut self, direction: usize, ready: Ready) {
-        if let Wait::Armed(wakers) = &mut self.waits[direction] {
-            wakers.drain(..).for_each(Waker::wake);
-            self.waits[direction] = Wait::Answered(ready);
+/// One call of [`Watch::wait`].
+struct Wait<'a> {
+    watcher: &'a Watcher,
+    direction: Direction,
+    /// Its place among the waiters, from its first `Pending` until it is done.
+    ticket: Option<Ticket>,
+}
+
+impl Wait<'_> {
+    fn poll(&mut self, cx: &Context<'_>) -> Poll<io::Result<Ready>> {
+        if let Some(error) = &*self.watcher.failure.borrow() {
+            return Poll::Ready(Err(repeat(error)));
+        }
+        let waiters = self.watcher.waiters(self.direction);
+        let polled = waiters.poll(&mut self.ticket, cx.waker());
+        if polled.is_pending() {
+            self.watcher.arm();
+        }
+        polled.map(Ok)
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket
+            && let Some(unused) = self.watcher.waiters(self.direction).cancel(ticket)
+        {
+            self.watcher.wake(self.direction, unused, 1);
+        }
+    }
+}
+
+impl Watcher {
+    fn waiters(&self, direction: Direction) -> &Waiters {
+        match direction {
+            Direction::Read => &self.readers,
+            Direction::Write => &self.writers,
         }
     }
 
-    fn fail(&mut self, error: io::Error) {
-        self.end.get_or_insert(Arc::new(error));
-        self.answer(READ, Ready::ERROR);
-        self.answer(WRITE, Ready::ERROR);
+    /// Asks the selector for the readiness that futures wait for, unless it has been asked.
+    fn arm(&self) {
+        let Some(interest) = Interest::new(self.readers.any(), self.writers.any()) else {
+            return;
+        };
+        if self.armed.replace(Some(interest)) != Some(interest)
+            && let Err(refused) = self.reactor.submit(self.token, Op::Arm(interest))
+        {
+            self.fail(refused.into());
+        }
     }
 
-    fn on_detached(&mut self) {
-        self.is_detached = true;
-        self.when_detached.take().into_iter().for_each(Waker::wake);
+    fn on_ready(&self, ready: Ready) {
+        self.armed.set(None);
+        // One waiter may use the readiness up. If it does not, the selector reports it again.
+        for direction in [Direction::Read, Direction::Write] {
+            if ready.intersects(direction.readiness() | Ready::ERROR | Ready::HANG_UP) {
+                self.wake(direction, ready, 1);
+            }
+        }
+        self.arm();
+    }
+
+    fn wake(&self, direction: Direction, ready: Ready, count: usize) {
+        let waiters = self.waiters(direction);
+        waiters.wake(ready, count, |waker| self.call_waker(waker));
+    }
+
+    /// A waker may belong to another executor, so it is user code.
+    fn call_waker(&self, waker: Waker) {
+        let activity = || Activity::other("a waker");
+        let _reported = self.reactor.contain(activity, || waker.wake());
+    }
+
+    /// Ends every wait, present and future, with `error` or an earlier failure.
+    fn fail(&self, error: io::Error) {
+        self.failure.borrow_mut().get_or_insert(Arc::new(error));
+        self.wake_all();
+    }
+
+    fn wake_all(&self) {
+        self.wake(Direction::Read, Ready::ERROR, usize::MAX);
+        self.wake(Direction::Write, Ready::ERROR, usize::MAX);
+    }
+
+    fn on_detached(&self) {
+        // The wakers that dropped waits left behind must not be dropped outside `call_waker`.
+        self.wake_all();
+        if let Attachment::Attached(Some(waker)) = self.attachment.replace(Attachment::Detached) {
+            self.call_waker(waker);
+        }
     }
 }
 
 impl Driver for Watcher {
     fn on_event(self: Rc<Self>, event: Event) -> Pass {
-        let mut state = self.state.borrow_mut();
         match event {
-            Event::Ready(ready) => {
-                for (direction, wanted) in [(READ, Ready::READABLE), (WRITE, Ready::WRITABLE)] {
-                    if ready.intersects(wanted | Ready::ERROR | Ready::HANG_UP) {
-                        state.answer(direction, ready);
-                    }
-                }
-                self.arm(&mut state);
-            }
-            Event::Failed(error) => state.fail(error),
-            Event::Detached => state.on_detached(),
+            Event::Ready(ready) => self.on_ready(ready),
+            Event::Failed(error) => self.fail(error),
+            Event::Detached => self.on_detached(),
             _ => {}
         }
         Pass::Complete
     }
 
     fn on_loop_end(self: Rc<Self>) {
-        let mut state = self.state.borrow_mut();
-        state.fail(io::Error::other("the loop has ended"));
-        state.on_detached();
+        self.fail(io::Error::other("the loop has ended"));
+        self.on_detached();
     }
 }
 

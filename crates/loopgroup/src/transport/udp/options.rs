@@ -3,10 +3,13 @@ use std::net::{self, SocketAddr};
 
 use socket2::{Domain, Socket, Type};
 
-use super::MAX_DATAGRAM;
 use crate::address::Address;
 use crate::error::context;
 use crate::transport::listening::{first_that_binds, share_port};
+
+/// Holds the largest datagram and the system's bookkeeping. The default buffers of macOS and the
+/// BSDs can be smaller, and a datagram that exceeds one is refused or dropped.
+const SMALLEST_DEFAULT_BUFFER: usize = 128 * 1024;
 
 /// Binds a UDP socket on any thread, for [`UdpSocket::adopt`](crate::UdpSocket::adopt) to take
 /// over on a loop.
@@ -66,7 +69,8 @@ impl UdpOptions {
         self
     }
 
-    /// Sets `SO_RCVBUF`. The system drops datagrams that find it full.
+    /// Sets `SO_RCVBUF`. The system drops datagrams that find it full. The default is the
+    /// system's, raised if need be to fit any datagram.
     #[doc(alias = "SO_RCVBUF")]
     pub fn receive_buffer_size(mut self, bytes: usize) -> Self {
         self.receive_buffer = Some(bytes.min(i32::MAX as usize));
@@ -93,13 +97,12 @@ impl UdpOptions {
         if let Some(only_v6) = self.only_v6.filter(|_| address.is_ipv6()) {
             socket.set_only_v6(only_v6)?;
         }
-        // The BSDs refuse a datagram that is larger than this buffer, which is small there.
-        let is_small = socket.send_buffer_size()? < MAX_DATAGRAM;
-        if let Some(bytes) = self.send_buffer.or(is_small.then_some(MAX_DATAGRAM)) {
+        let raise = |size| (size < SMALLEST_DEFAULT_BUFFER).then_some(SMALLEST_DEFAULT_BUFFER);
+        if let Some(bytes) = self.send_buffer.or(raise(socket.send_buffer_size()?)) {
             let set = socket.set_send_buffer_size(bytes);
             set.map_err(|error| context(error, "SO_SNDBUF"))?;
         }
-        if let Some(bytes) = self.receive_buffer {
+        if let Some(bytes) = self.receive_buffer.or(raise(socket.recv_buffer_size()?)) {
             let set = socket.set_recv_buffer_size(bytes);
             set.map_err(|error| context(error, "SO_RCVBUF"))?;
         }

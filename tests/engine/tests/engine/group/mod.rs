@@ -16,3 +16,8 @@ mod thread_hooks;
 mod tokio_runtime;
 
 pub(crate) use parts::{assert_echoes, echo_server};
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub(crate) use sandbox::deny;

@@ -37,7 +37,7 @@ const DENIALS: [Denial; 8] = [
 ];
 
 /// Holds for this thread and those that it starts.
-fn deny(call: i64, errno: i32) {
+pub(crate) fn deny(call: i64, errno: i32) {
     let (rules, denied) = ([(call, Vec::new())], SeccompAction::Errno(errno as u32));
     let filter = SeccompFilter::new(
         rules.into(),

@@ -52,7 +52,7 @@ fn a_socket_of_the_wrong_kind_is_refused_with_the_reason(backend: &TestBackend) 
         );
         #[cfg(target_os = "linux")]
         assert_fails(
-            serve(Source::new(super::connecting::closed_port().0)),
+            serve(Source::new(super::connecting::bound_port().0)),
             InvalidInput,
             &["not listening"],
         );

@@ -1,5 +1,5 @@
 use std::io::{self, ErrorKind::*};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
@@ -16,8 +16,20 @@ on_every_backend!(
     a_wrong_option_or_a_failing_pipeline_fails_the_connect,
 );
 
-/// A port that refuses connections while the socket lives.
-pub(super) fn closed_port() -> (Socket, SocketAddr) {
+/// A port that refuses connections while the first value lives.
+///
+/// It is the client's end of a connection. One that is only bound would not do: macOS answers
+/// nobody there.
+pub(super) fn closed_port() -> (impl Sized, SocketAddr) {
+    let (listener, (client, address)) = (TcpListener::bind("127.0.0.1:0").unwrap(), bound_port());
+    client
+        .connect(&listener.local_addr().unwrap().into())
+        .unwrap();
+    ((listener, client), address)
+}
+
+/// A TCP socket that is bound, and no more.
+pub(super) fn bound_port() -> (Socket, SocketAddr) {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
     let any = SocketAddr::from(([127, 0, 0, 1], 0));
     socket.bind(&any.into()).unwrap();
@@ -100,7 +112,7 @@ fn a_wrong_option_or_a_failing_pipeline_fails_the_connect(backend: &TestBackend)
 
 /// Linux ignores a client while the backlog is full.
 #[cfg(target_os = "linux")]
-mod unanswered {
+pub(super) mod unanswered {
     use std::net::TcpStream;
 
     use loopgroup::{PromiseError, Source, VirtualClock, Watch, sleep};
@@ -114,18 +126,20 @@ mod unanswered {
         no_failed_or_cancelled_connect_keeps_a_descriptor,
     );
 
-    async fn silent_port() -> io::Result<(impl Sized, SocketAddr)> {
-        let (listener, address) = closed_port();
+    pub(crate) async fn silent_port() -> io::Result<(impl Sized, SocketAddr)> {
+        let (listener, address) = bound_port();
         listener.listen(0)?;
         let (filler, listener) = (TcpStream::connect(address)?, Source::new(listener));
         Watch::new(listener.clone())?.readable().await?;
         Ok(((listener, filler), address))
     }
 
-    /// Whether a socket has sent its SYN to `address`, and waits.
-    fn has_client_of(address: SocketAddr) -> bool {
+    /// How many sockets have sent their SYN to `address`, and wait.
+    pub(crate) fn clients_of(address: SocketAddr) -> usize {
         let sockets = std::fs::read_to_string("/proc/self/net/tcp").unwrap();
-        sockets.contains(&format!(":{:04X} 02 ", address.port()))
+        sockets
+            .matches(&format!(":{:04X} 02 ", address.port()))
+            .count()
     }
 
     fn the_connect_times_out(backend: &TestBackend) {
@@ -154,7 +168,7 @@ mod unanswered {
                 manual.run_once(Duration::ZERO).is_some() && holds()
             });
         };
-        turn_until("the first attempt", &|| has_client_of(silent));
+        turn_until("the first attempt", &|| clients_of(silent) > 0);
         clock.advance(Duration::from_secs(15));
         turn_until("the second address", &|| connected.is_done());
         assert_eq!(connected.wait().unwrap().peer_addr(), Some(&open.into()));

@@ -1,10 +1,12 @@
-use std::fmt::Debug;
-use std::io::{self, ErrorKind};
+use std::fmt::{Debug, Display};
+use std::io::{self, ErrorKind, Write};
 use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use loopgroup::{ChannelOptions, GroupHandle, Pipeline, Server, ServerBootstrap, Stream, timeout};
+use loopgroup::{
+    Address, ChannelOptions, GroupHandle, Pipeline, Server, ServerBootstrap, Stream, timeout,
+};
 use support::{Echo, PATIENCE, TestBackend};
 
 /// A socket, and a connection in memory.
@@ -48,10 +50,10 @@ pub(super) async fn pair(
 }
 
 /// A server on the current loop, and the future of its first connection.
-pub(super) fn stream_server(
+pub(super) fn stream_server<A: Into<Address>>(
     bootstrap: ServerBootstrap,
-    address: &str,
-) -> io::Result<(Server, impl Future<Output = io::Result<Stream>> + use<>)> {
+    address: A,
+) -> io::Result<(Server, impl Future<Output = io::Result<Stream>> + use<A>)> {
     let (sender, mut accepted) = tokio::sync::mpsc::unbounded_channel();
     let bootstrap = bootstrap.child_stream(async move |stream| {
         sender.send(stream.into_send()).unwrap();
@@ -86,6 +88,18 @@ pub(super) async fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
         Poll::Ready(value) => Some(value),
         Poll::Pending => None,
     }
+}
+
+/// Says that a test cannot run here. The harness would swallow `eprintln!`.
+pub(super) fn skip(why: impl Display) {
+    let thread = std::thread::current();
+    let line = format!("SKIPPED {}: {why}\n", thread.name().unwrap_or("a test"));
+    io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+/// Whether this machine has `[::1]`. If not, the test is reported as skipped.
+pub(super) fn has_ipv6() -> bool {
+    std::net::UdpSocket::bind("[::1]:0").map_err(skip).is_ok()
 }
 
 /// Checks the kind of a failure, and that its text has all of `words`.

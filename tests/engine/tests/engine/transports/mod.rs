@@ -1,10 +1,21 @@
 //! Clients, listeners, streams, datagrams and watched descriptors; on sockets and in memory.
 
+mod address_forms;
 mod adopting;
 mod connecting;
+mod containment;
+mod datagram_batches;
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+mod datagram_offload;
+#[cfg(target_os = "linux")]
+mod happy_eyeballs;
 mod kit;
 mod limits;
 mod manual;
+mod many_waiters;
 mod memory;
 mod relay;
 mod simulation;

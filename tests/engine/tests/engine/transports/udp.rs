@@ -17,7 +17,7 @@ on_every_backend!(
     a_closed_socket_has_freed_its_port,
 );
 
-fn two() -> io::Result<(UdpSocket, UdpSocket)> {
+pub(super) fn two() -> io::Result<(UdpSocket, UdpSocket)> {
     Ok((
         UdpSocket::bind("127.0.0.1:0")?,
         UdpSocket::bind("127.0.0.1:0")?,

@@ -1,0 +1,28 @@
+//! A user's value that is shared between threads, any of which may be the one to drop it.
+
+use std::ops::Deref;
+
+use crate::event_loop::Reactor;
+
+/// If a loop drops it, a panic in its destructor is contained and reported.
+pub(super) struct Contained<T>(Option<T>);
+
+impl<T> Contained<T> {
+    pub(super) fn new(value: T) -> Self {
+        Self(Some(value))
+    }
+}
+
+impl<T> Deref for Contained<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("only `drop` takes the value")
+    }
+}
+
+impl<T> Drop for Contained<T> {
+    fn drop(&mut self) {
+        Reactor::try_with(|reactor| reactor.dispose(self.0.take()));
+    }
+}
