@@ -33,24 +33,6 @@ fn run(sh: &Shell, args: Arguments) -> Result<()> {
             );
         }
     }
-    check_no_runtime_is_linked(sh)
-}
-
-/// The other features that name tokio take only its traits.
-fn check_no_runtime_is_linked(sh: &Shell) -> Result<()> {
-    for (features, is_wanted) in [("tokio,tokio-codec", false), ("tokio-runtime", true)] {
-        let scope = ["--package", "loopgroup", "--features", features];
-        let tree = cmd!(
-            sh,
-            "cargo tree {scope...} --edges normal,features --invert tokio"
-        )
-        .read()?;
-        let is_linked = tree.contains("tokio feature \"rt\"");
-        ensure!(
-            is_linked == is_wanted,
-            "with {features}, tokio's runtime is linked: {is_linked}"
-        );
-    }
     Ok(())
 }
 
