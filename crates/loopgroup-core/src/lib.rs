@@ -13,12 +13,20 @@
 //! | which threads run the loops | [`Executor`], [`ThreadFactory`] |
 
 mod buffer;
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod future_cell;
 pub mod policy;
 mod readiness;
 mod seam;
 mod task;
 #[doc(hidden)]
 pub mod udp;
+
+/// The loom models compile `future_cell` against their own.
+mod primitives {
+    pub(crate) use std::sync::atomic::{AtomicU32, Ordering};
+}
 
 pub use buffer::{Batch, BufferPool, Chunk, Piped};
 pub use bytes::{Bytes, BytesMut};

@@ -6,25 +6,39 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{OnceLock, PoisonError, RwLock};
 use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
 use loopgroup_core::policy::RejectReason;
 use loopgroup_core::{Task, TaskQueue};
 
+use crate::panics::{self, Reporter};
 use crate::sync::gate::{Gate, Posted};
 use crate::sync::swap_queue::SwapQueue;
 
 thread_local! {
     /// The address of the inbox whose loop this thread is running, or 0.
     static SERVED: Cell<usize> = const { Cell::new(0) };
+    static IN_LISTENER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether this thread is running a loop, so that a wait on it might never end.
+/// Whether this thread is running a loop or a listener, so that a wait on it might never end.
 pub(crate) fn must_not_block() -> bool {
-    SERVED.get() != 0
+    SERVED.get() != 0 || IN_LISTENER.get()
+}
+
+/// Runs listeners, for which [`must_not_block`] holds on any thread.
+pub(crate) fn without_blocking(listeners: impl FnOnce()) {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IN_LISTENER.set(self.0);
+        }
+    }
+    let _restore = Restore(IN_LISTENER.replace(true));
+    listeners();
 }
 
 pub(crate) struct Inbox {
@@ -32,11 +46,14 @@ pub(crate) struct Inbox {
     tasks: CachePadded<SwapQueue<Task>>,
     /// If there is one, it takes all tasks in place of `tasks`, the loop's own too.
     users_queue: Option<Box<dyn TaskQueue>>,
+    /// Cleared if the loop gives up on that queue.
+    has_users_queue: AtomicBool,
     /// Tasks that the gate let in, and the user's queue handed back.
     overflowed: CachePadded<AtomicU32>,
     internal_tasks: CachePadded<SwapQueue<Task>>,
     /// Dropped with the loop, so that a kept handle keeps no descriptor open.
     waker: RwLock<Option<Waker>>,
+    reporter: OnceLock<Reporter>,
 }
 
 /// Adds `work` to `tasks`. Where there is room, the task is built in its place: a copy would stall
@@ -61,10 +78,12 @@ impl Inbox {
         Self {
             gate: CachePadded::new(Gate::new()),
             tasks: CachePadded::new(SwapQueue::new()),
+            has_users_queue: AtomicBool::new(users_queue.is_some()),
             users_queue,
             overflowed: CachePadded::default(),
             internal_tasks: CachePadded::new(SwapQueue::new()),
             waker: RwLock::new(None),
+            reporter: OnceLock::new(),
         }
     }
 
@@ -75,7 +94,27 @@ impl Inbox {
 
     #[inline]
     pub(crate) fn has_users_queue(&self) -> bool {
-        self.users_queue.is_some()
+        self.has_users_queue.load(Relaxed)
+    }
+
+    fn users_queue(&self) -> Option<&dyn TaskQueue> {
+        self.users_queue
+            .as_deref()
+            .filter(|_| self.has_users_queue())
+    }
+
+    /// Has later tasks take the default queue.
+    pub(crate) fn abandon_users_queue(&self) {
+        self.has_users_queue.store(false, Relaxed);
+    }
+
+    /// Who hears of panics in user code that belongs to this loop, but runs elsewhere.
+    pub(crate) fn reporter(&self) -> Option<&Reporter> {
+        self.reporter.get()
+    }
+
+    pub(crate) fn set_reporter(&self, reporter: Reporter) {
+        self.reporter.get_or_init(|| reporter);
     }
 
     /// Queues `work`, unless the loop has ended or has a user's queue.
@@ -93,7 +132,7 @@ impl Inbox {
     }
 
     pub(crate) fn offer(&self, task: Task) -> Result<(), (Task, RejectReason)> {
-        let Some(queue) = &self.users_queue else {
+        let Some(queue) = self.users_queue() else {
             let added = self.add(&self.tasks, Posted::TASK, task);
             return added.map_err(|task| (task, RejectReason::ShutDown));
         };
@@ -110,7 +149,7 @@ impl Inbox {
     /// Moves tasks to `batch`, which is empty. Returns whether more may wait that the gate
     /// does not show.
     pub(crate) fn take_tasks(&self, batch: &mut VecDeque<Task>) -> bool {
-        match &self.users_queue {
+        match self.users_queue() {
             Some(queue) => queue.pop_batch(batch),
             None => self.tasks.take(batch),
         }
@@ -187,15 +226,24 @@ impl Inbox {
 
     /// Marks this thread as the loop's, until the result is dropped.
     pub(crate) fn serve_here(&self) -> Serving {
-        Serving(SERVED.replace(std::ptr::from_ref(self).addr()))
+        let served = SERVED.replace(std::ptr::from_ref(self).addr());
+        Serving(served, panics::replace_reporter(self.reporter().cloned()))
+    }
+}
+
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        let queue = self.users_queue.take();
+        panics::contain_for(self.reporter(), "the task queue", || drop(queue));
     }
 }
 
 /// Holds what the thread served before.
-pub(crate) struct Serving(usize);
+pub(crate) struct Serving(usize, Option<Reporter>);
 
 impl Drop for Serving {
     fn drop(&mut self) {
         SERVED.set(self.0);
+        panics::replace_reporter(self.1.take());
     }
 }

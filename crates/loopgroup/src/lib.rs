@@ -48,6 +48,8 @@ mod group;
 mod inbox;
 mod memory;
 mod metrics;
+mod paged_slab;
+mod panics;
 mod pipeline;
 mod promise;
 mod providers;
@@ -66,8 +68,8 @@ pub use channel::{
 pub use connection::CloseReason;
 pub use embedded::{EmbeddedChannel, EmbeddedStages};
 pub use event_loop::{
-    Elapsed, EventLoop, LoopLocal, Rejected, Sleep, Timeout, now, sleep, sleep_until, spawn_local,
-    timeout, yield_now,
+    Elapsed, EventLoop, Interval, LoopLocal, MissedTickBehavior, Rejected, Sleep, Timeout,
+    interval, now, schedule_local, sleep, sleep_until, spawn_local, timeout, yield_now,
 };
 pub use group::{EventLoopGroup, GroupBuilder, GroupHandle, ManualLoop, block_on};
 pub use loopgroup_core::{

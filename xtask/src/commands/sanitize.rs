@@ -31,7 +31,11 @@ const LEFT_OUT_UNDER_THREAD: [&str; 11] = [
 ];
 
 /// Tests that cannot pass under a sanitizer, and why.
-const LEFT_OUT: [(&str, &str); 4] = [
+const LEFT_OUT: [(&str, &str); 5] = [
+    (
+        "a_destructor_that_keeps_making_work",
+        "the last of that work must be leaked",
+    ),
     (
         "bytes_that_panic_as_the_selector_drops_them",
         "the selector must leak its buffers there",

@@ -9,6 +9,9 @@ use crate::Task;
 ///
 /// No method may block for long. The loop does the waking.
 ///
+/// A panic in `push` reaches the submitter. One in `pop` is reported, and the loop tries again.
+/// After three in a row, later tasks take the default queue, and those in this one never run.
+///
 /// ```
 /// use std::{collections::VecDeque, sync::Mutex};
 /// use loopgroup_core::{Task, TaskQueue, TaskQueueFactory};

@@ -43,7 +43,7 @@ impl Turn {
 
 /// Decides how each turn of one loop begins. It lives on that loop's thread.
 pub trait SelectStrategy: 'static {
-    /// Called before every turn. A panic here fails the loop.
+    /// Called before every turn. If it panics, that is reported, and [`block_when_idle`] takes its place.
     fn select(&mut self, turn: &Turn) -> Select;
 }
 

@@ -136,9 +136,12 @@ impl Remote {
     }
 
     pub(super) fn closed(&self) -> Arc<Latch<CloseReason>> {
+        let home = self.mailbox.address().shared;
         let mut observers = lock(&self.observers);
         let closed = &mut observers.rest.get_or_insert_default().closed;
-        closed.get_or_insert_with(|| Arc::new(Latch::new())).clone()
+        closed
+            .get_or_insert_with(|| Arc::new(Latch::reporting_to(&home.inbox)))
+            .clone()
     }
 
     /// The last step of a connection's end.

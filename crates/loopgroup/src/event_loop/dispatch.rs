@@ -3,6 +3,7 @@
 use loopgroup_core::{Event, Token};
 
 use super::budget::Budget;
+use super::catch_up::CatchUp;
 use super::reactor::Reactor;
 use super::sources::Pass;
 
@@ -12,7 +13,7 @@ const LARGE_READ: usize = 16 * 1024;
 
 impl Reactor {
     /// Returns the count of events, and whether the selector may have more.
-    pub(super) fn dispatch_events(&self) -> (usize, bool) {
+    pub(super) fn dispatch_events(&self, catch_up: &mut CatchUp) -> (usize, bool) {
         let (mut count, mut open_pass) = (0, None);
         for stride in Budget::for_events(&self.clock) {
             for _ in 0..stride {
@@ -20,6 +21,7 @@ impl Reactor {
                     return (count, false);
                 };
                 count += 1;
+                catch_up.note_event(token);
                 if let Some((other, ready_before)) = open_pass.take_if(|(open, _)| *open != token) {
                     self.poll_woken_after(ready_before);
                     self.flush(other);
@@ -36,6 +38,8 @@ impl Reactor {
     #[inline]
     fn dispatch(&self, token: Token, event: Event, ready_before: usize) -> Pass {
         let Some(driver) = self.sources.driver(token) else {
+            // It may hold a user's chunks.
+            self.dispose(event);
             return Pass::Complete;
         };
         if let Event::Detached = event {

@@ -2,38 +2,53 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::mem;
 use std::panic::Location;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Waker};
+use std::sync::atomic::Ordering;
+use std::task::Waker;
 
-use slab::Slab;
+use loopgroup_core::future_cell;
 
-use super::shared::LoopShared;
-use crate::promise::PromiseError;
+use crate::paged_slab::PagedSlab;
+use crate::panics;
+use crate::promise::Header;
+
+pub(super) type Owner = future_cell::Owner<Header>;
+/// Where a future was spawned.
+pub(super) type Origin = &'static Location<'static>;
 
 /// A waker that is kept and used on one loop.
 ///
 /// Nearly always the future to wake is the one that this loop was polling. Its index is then all
 /// that is kept, which spares the atomic operations and the cache miss of a `Waker`.
 pub(crate) enum LoopWaker {
-    Own(usize),
-    Foreign(Waker),
+    Own(u32),
+    Foreign(ForeignWaker),
+}
+
+/// Any other waker. Even dropping it runs user code.
+pub(crate) struct ForeignWaker(pub(super) Waker);
+
+impl Drop for ForeignWaker {
+    fn drop(&mut self) {
+        let waker = mem::replace(&mut self.0, Waker::noop().clone());
+        panics::contain("a waker", || drop(waker));
+    }
 }
 
 #[derive(Default)]
 pub(super) struct FutureTable {
-    pub(super) entries: RefCell<Slab<Entry>>,
-    pub(super) ready: RefCell<VecDeque<usize>>,
+    entries: RefCell<PagedSlab<Entry>>,
+    pub(super) ready: RefCell<VecDeque<u32>>,
     /// The future that is being polled: the address that its waker holds, and its index.
-    pub(super) polling: Cell<Option<(usize, usize)>>,
+    pub(super) polling: Cell<Option<(usize, u32)>>,
 }
 
-pub(super) struct Entry {
-    pub(super) woken: Woken,
+struct Entry {
     /// `None` while it is being polled.
-    pub(super) running: Option<Running>,
+    owner: Option<Owner>,
+    origin: Origin,
+    woken: Woken,
 }
 
 /// Whether, and why, a future is among the ready ones.
@@ -41,31 +56,26 @@ pub(super) struct Entry {
 pub(super) enum Woken {
     No,
     Directly,
+    /// Its header's `is_queued` is set, and must be cleared before the poll.
     ByWaker,
 }
 
-pub(super) struct Running {
-    pub(super) job: Pin<Box<dyn Job>>,
-    pub(super) wakeup: Arc<Wakeup>,
-    /// Made of `wakeup` once, to spare each poll a change of its count.
-    pub(super) waker: Waker,
-    pub(super) origin: &'static Location<'static>,
-}
-
-pub(super) struct Wakeup {
-    pub(super) home: Arc<LoopShared>,
-    pub(super) index: usize,
-    /// Set from a wake until the poll that it causes, and for good once the future is gone.
-    pub(super) is_queued: AtomicBool,
-    pub(super) is_cancelled: AtomicBool,
-}
-
-pub(super) trait Job {
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()>;
-    fn fail(self: Pin<&mut Self>, error: PromiseError);
-}
-
 impl FutureTable {
+    /// Adds a future, as the last of the ready ones.
+    #[inline]
+    pub(super) fn insert(&self, owner: Owner, origin: Origin, woken: Woken) {
+        let mut entries = self.entries.borrow_mut();
+        let index = entries.vacant_key();
+        owner.header().index.store(index, Ordering::Relaxed);
+        let owner = Some(owner);
+        entries.insert(Entry {
+            owner,
+            origin,
+            woken,
+        });
+        self.ready.borrow_mut().push_back(index);
+    }
+
     #[inline]
     pub(super) fn ready(&self) -> usize {
         self.ready.borrow().len()
@@ -73,19 +83,14 @@ impl FutureTable {
 
     /// The index of the future that is being polled, if `waker` is its own.
     #[inline]
-    pub(super) fn owner_of(&self, waker: &Waker) -> Option<usize> {
+    pub(super) fn index_of(&self, waker: &Waker) -> Option<u32> {
         let (address, index) = self.polling.get()?;
         (waker.data().addr() == address).then_some(index)
     }
 
-    #[inline]
-    pub(super) fn wake_directly(&self, index: usize) {
-        self.enqueue(index, Woken::Directly);
-    }
-
     /// A late wake may name an entry that is gone, or has a new future, which it does not harm.
     #[inline]
-    pub(super) fn enqueue(&self, index: usize, how: Woken) {
+    pub(super) fn wake(&self, index: u32, how: Woken) {
         if let Some(entry) = self.entries.borrow_mut().get_mut(index) {
             if entry.woken == Woken::No {
                 self.ready.borrow_mut().push_back(index);
@@ -94,15 +99,32 @@ impl FutureTable {
         }
     }
 
-    /// Takes the future at `index` out for a poll.
+    /// Takes a future out for a poll, after which it is put back or removed.
     #[inline]
-    pub(super) fn take(&self, index: usize) -> Option<Running> {
+    pub(super) fn take(&self, index: u32) -> Option<(Owner, Origin)> {
         let mut entries = self.entries.borrow_mut();
         let entry = entries.get_mut(index)?;
-        let running = entry.running.take()?;
-        if std::mem::replace(&mut entry.woken, Woken::No) == Woken::ByWaker {
-            running.wakeup.is_queued.swap(false, Ordering::Acquire);
+        let owner = entry.owner.take()?;
+        if mem::replace(&mut entry.woken, Woken::No) == Woken::ByWaker {
+            // Pairs with the swap in `wake`: the poll sees what the waker did, and the next waker
+            // sees the index.
+            owner.header().is_queued.swap(false, Ordering::AcqRel);
         }
-        Some(running)
+        Some((owner, entry.origin))
+    }
+
+    #[inline]
+    pub(super) fn put_back(&self, index: u32, owner: Owner) {
+        self.entries.borrow_mut()[index].owner = Some(owner);
+    }
+
+    #[inline]
+    pub(super) fn remove(&self, index: u32) {
+        self.entries.borrow_mut().remove(index);
+    }
+
+    pub(super) fn take_all(&self) -> impl Iterator<Item = (Owner, Origin)> + use<> {
+        let entries = self.entries.take().into_values();
+        entries.filter_map(|entry| Some((entry.owner?, entry.origin)))
     }
 }

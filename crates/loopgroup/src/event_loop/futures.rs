@@ -1,116 +1,89 @@
-//! Polls and drops a loop's futures, on its thread alone.
+//! Starts, polls and drops a loop's futures, on its thread alone.
 
-use std::panic::Location;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake};
+use std::sync::atomic::Ordering;
+use std::task::Poll;
 
-use pin_project_lite::pin_project;
+use loopgroup_core::future_cell::{self, Handle, Outcome};
 
-use super::future_table::{Entry, FutureTable, Job, Running, Wakeup, Woken};
-use super::reactor::Reactor;
-use crate::promise::{Completer, PromiseError};
+use super::future_table::{Origin, Owner, Woken};
+use super::reactor::{Reactor, visit};
+use crate::promise::{self, Header, ListenersRun, Promise, PromiseError};
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 
-impl Wake for Wakeup {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
+impl future_cell::Header for Header {
+    type Error = PromiseError;
 
-    fn wake_by_ref(self: &Arc<Self>) {
-        // Release pairs with the swap before a poll, which so sees what the waker did.
-        if !self.is_queued.swap(true, Ordering::Release) {
-            let index = self.index;
-            let enqueue = move |reactor: &Reactor| reactor.futures.enqueue(index, Woken::ByWaker);
-            self.home
-                .visit(Posted::WAKE_UP, move |reactor| enqueue(reactor));
+    #[inline]
+    fn wake(&self) {
+        // Pairs with the swap in `FutureTable::take`.
+        if !self.is_queued.swap(true, Ordering::AcqRel)
+            && let Some(inbox) = self.adopter.get().or(self.home.as_ref())
+        {
+            let index = self.index.load(Ordering::Relaxed);
+            visit(inbox, Posted::WAKE_UP, move |reactor| {
+                reactor.futures.wake(index, Woken::ByWaker);
+            });
         }
     }
 }
 
-pin_project! {
-    struct Spawned<F, T>
-    where
-        T: Send,
-        T: 'static,
-    {
-        #[pin]
-        future: F,
-        completer: Option<Completer<T>>,
-    }
-}
+/// Takes the place of the promise, for a future whose end nobody awaits.
+struct NoPromise;
 
-impl<F: Future<Output = T>, T: Send + 'static> Job for Spawned<F, T> {
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let this = self.project();
-        this.future.poll(cx).map(|value| {
-            this.completer.take().map(|it| it.complete(value));
-        })
-    }
-
-    fn fail(self: Pin<&mut Self>, error: PromiseError) {
-        self.project()
-            .completer
-            .take()
-            .map(|it| it.finish(Err(error)));
-    }
+impl Outcome<Header, ()> for NoPromise {
+    fn set(_: &Handle<Header, Self>, _: Result<(), PromiseError>) {}
 }
 
 impl Reactor {
-    pub(crate) fn spawn<T: Send + 'static>(
+    #[inline]
+    pub(crate) fn spawn<T: 'static>(
         &self,
         future: impl Future<Output = T> + 'static,
-        completer: Option<Completer<T>>,
-        origin: &'static Location<'static>,
+        origin: Origin,
+    ) -> Promise<T> {
+        Promise::new(self.start(promise::State::new(), future, origin))
+    }
+
+    /// Like [`spawn`](Self::spawn), without the memory of a promise.
+    pub(crate) fn spawn_detached(
+        &self,
+        future: impl Future<Output = ()> + 'static,
+        origin: Origin,
     ) {
-        let entry = Entry {
-            woken: Woken::No,
-            running: None,
-        };
-        let index = self.futures.entries.borrow_mut().insert(entry);
-        let wakeup = Arc::new(Wakeup {
-            home: self.shared.clone(),
-            index,
-            is_queued: AtomicBool::new(true),
-            is_cancelled: AtomicBool::new(false),
-        });
-        if let Some(completer) = &completer {
-            let target = wakeup.clone();
-            let is_wanted = completer.on_cancel(move || {
-                target.is_cancelled.store(true, Ordering::Relaxed);
-                target.wake();
-            });
-            wakeup.is_cancelled.fetch_or(!is_wanted, Ordering::Relaxed);
+        self.start(NoPromise, future, origin);
+    }
+
+    #[inline]
+    fn start<P: Outcome<Header, F::Output>, F: Future + 'static>(
+        &self,
+        promise: P,
+        future: F,
+        origin: Origin,
+    ) -> Handle<Header, P> {
+        let mut header = Header::new(Some(self.shared.inbox.clone()), ListenersRun::AtHome);
+        // No other thread knows the future yet, so its first poll needs no atomic swap.
+        *header.is_queued.get_mut() = false;
+        let (owner, handle) = Owner::new(header, promise, future);
+        self.futures.insert(owner, origin, Woken::Directly);
+        handle
+    }
+
+    /// Takes a future that was made on any thread.
+    pub(super) fn adopt(&self, owner: Owner, origin: Origin) {
+        let (header, here) = (owner.header(), &self.shared.inbox);
+        if !(header.home.as_ref()).is_some_and(|home| Arc::ptr_eq(home, here)) {
+            header.adopter.get_or_init(|| here.clone());
         }
-        self.futures.entries.borrow_mut()[index].running = Some(Running {
-            job: Box::pin(Spawned { future, completer }),
-            waker: wakeup.clone().into(),
-            wakeup,
-            origin,
-        });
-        self.futures.enqueue(index, Woken::ByWaker);
+        self.futures.insert(owner, origin, Woken::ByWaker);
     }
 
     /// Polls up to `most` futures, and returns their count.
     #[inline]
     pub(super) fn poll_ready(&self, most: usize) -> usize {
-        self.poll_from(0, most)
-    }
-
-    /// Polls the futures that were woken since `earlier` were ready. Returns whether there were any.
-    #[inline]
-    pub(super) fn poll_woken_after(&self, earlier: usize) -> bool {
-        // Two, for the halves of a stream. Any more wait for the turn's tasks.
-        let woken = self.futures.ready().saturating_sub(earlier).min(2);
-        woken > 0 && self.poll_from(earlier, woken) > 0
-    }
-
-    #[inline]
-    fn poll_from(&self, position: usize, most: usize) -> usize {
         for count in 0..most {
-            let Some(index) = self.futures.ready.borrow_mut().remove(position) else {
+            let Some(index) = self.futures.ready.borrow_mut().pop_front() else {
                 return count;
             };
             self.poll(index);
@@ -118,40 +91,51 @@ impl Reactor {
         most
     }
 
-    fn poll(&self, index: usize) {
-        let FutureTable {
-            entries, polling, ..
-        } = &self.futures;
-        let Some(mut running) = self.futures.take(index) else {
-            return;
-        };
-        if !running.wakeup.is_cancelled.load(Ordering::Relaxed) {
-            let mut cx = Context::from_waker(&running.waker);
-            let poll = || running.job.as_mut().poll(&mut cx);
-            polling.set(Some((running.waker.data().addr(), index)));
-            let polled = self.contain(|| Activity::future(running.origin), poll);
-            polling.set(None);
-            match polled {
-                Ok(Poll::Pending) => return entries.borrow_mut()[index].running = Some(running),
-                Ok(Poll::Ready(())) => {}
-                Err(message) => running.job.as_mut().fail(PromiseError::Panicked(message)),
-            }
+    /// Polls the futures that were woken since `earlier` were ready. Returns whether there were any.
+    #[inline]
+    pub(super) fn poll_woken_after(&self, earlier: usize) -> bool {
+        // Two, for the halves of a stream. Any more wait for the turn's tasks.
+        let woken = self.futures.ready().saturating_sub(earlier).min(2);
+        for _ in 0..woken {
+            let index = self.futures.ready.borrow_mut().remove(earlier);
+            index.into_iter().for_each(|index| self.poll(index));
         }
-        entries.borrow_mut().remove(index);
-        self.retire(running);
+        woken > 0
     }
 
-    fn retire(&self, running: Running) {
-        running.wakeup.is_queued.store(true, Ordering::Relaxed);
-        let _ = self.contain(|| Activity::future(running.origin), || drop(running.job));
+    fn poll(&self, index: u32) {
+        let Some((mut owner, origin)) = self.futures.take(index) else {
+            return;
+        };
+        if !owner.header().is_cancelled.load(Ordering::Relaxed) {
+            self.futures.polling.set(Some((owner.address(), index)));
+            let polled = self.contain(|| Activity::future(origin), || owner.poll());
+            self.futures.polling.set(None);
+            match polled {
+                Ok(Poll::Pending) => return self.futures.put_back(index, owner),
+                Ok(Poll::Ready(())) => {}
+                Err(message) => owner.fail(PromiseError::Panicked(message)),
+            }
+        }
+        self.futures.remove(index);
+        self.drop_future(&mut owner, origin);
+        // With it goes an output that nobody has taken.
+        let _ = self.contain(|| Activity::future(origin), || drop(owner));
+    }
+
+    #[inline]
+    fn drop_future(&self, owner: &mut Owner, origin: Origin) {
+        owner.header().is_queued.store(true, Ordering::Relaxed);
+        let _ = self.contain(|| Activity::future(origin), || owner.drop_future());
     }
 
     /// Drops every future, and returns whether there was any.
     pub(super) fn drop_futures(&self) -> bool {
-        let entries = self.futures.entries.take();
-        let any = !entries.is_empty();
-        let futures = entries.into_iter().filter_map(|(_, entry)| entry.running);
-        futures.for_each(|running| self.retire(running));
-        any
+        let cancelled = self.futures.take_all().map(|(mut owner, origin)| {
+            self.drop_future(&mut owner, origin);
+            owner.fail(PromiseError::Cancelled);
+            owner
+        });
+        self.dispose_all(cancelled)
     }
 }

@@ -180,7 +180,7 @@ impl EventLoop {
 
 impl Reactor {
     /// Runs `work` and ends its promise, unless that was cancelled first.
-    pub(super) fn fulfil<T: Send + 'static>(
+    pub(super) fn fulfil<T: 'static>(
         &self,
         completer: Completer<T>,
         activity: Activity,

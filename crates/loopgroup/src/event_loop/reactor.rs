@@ -17,7 +17,8 @@ use super::send_watch::SendWatch;
 use super::shared::LoopShared;
 use super::shutdown_notices::ShutdownNotices;
 use super::sources::{Driver, Sources};
-use crate::inbox::Serving;
+use crate::inbox::{Inbox, Serving};
+use crate::panics;
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::{Activity, ReportPanic};
 use crate::telemetry::stats::Stats;
@@ -198,19 +199,36 @@ impl LoopShared {
     /// Has the loop run `work` as an internal task, in its next turn. A loop that has ended drops it.
     #[track_caller]
     pub(crate) fn post(&self, posted: Posted, work: impl FnOnce(&Rc<Reactor>) + Send + 'static) {
-        let task = Task::new(|| Reactor::with("an internal task", work));
-        drop(self.inbox.post(posted, task));
+        post(&self.inbox, posted, work);
     }
 
     /// Like [`post`](Self::post), but on the loop's own thread it runs `work` at once.
     #[inline]
     #[track_caller]
     pub(crate) fn visit(&self, posted: Posted, work: impl FnOnce(&Rc<Reactor>) + Send + 'static) {
-        if self.inbox.is_served_here() {
-            Reactor::try_with(work);
-        } else {
-            self.post(posted, work);
-        }
+        visit(&self.inbox, posted, work);
+    }
+}
+
+#[track_caller]
+fn post(inbox: &Inbox, posted: Posted, work: impl FnOnce(&Rc<Reactor>) + Send + 'static) {
+    let task = Task::new(|| Reactor::with("an internal task", work));
+    if let Err(refused) = inbox.post(posted, task) {
+        panics::contain_for(inbox.reporter(), "a destructor", || drop(refused));
+    }
+}
+
+#[inline]
+#[track_caller]
+pub(super) fn visit(
+    inbox: &Inbox,
+    posted: Posted,
+    work: impl FnOnce(&Rc<Reactor>) + Send + 'static,
+) {
+    if inbox.is_served_here() {
+        Reactor::try_with(work);
+    } else {
+        post(inbox, posted, work);
     }
 }
 

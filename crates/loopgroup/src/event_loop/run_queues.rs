@@ -7,11 +7,14 @@ use loopgroup_core::Task;
 
 use super::budget::Budget;
 use super::reactor::Reactor;
+use crate::panics;
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 
-/// A list that has grown past this many tasks, 4 MiB, is freed when the loop goes idle.
+/// A list that has grown past this many items, 4 MiB of tasks, shrinks once it has drained.
 const MAX_IDLE_CAPACITY: usize = 1 << 16;
+/// After this many panics in a row, the loop gives up on a user's queue.
+const MAX_QUEUE_PANICS: u32 = 3;
 
 /// Whether the loop counts as busy for a graceful shutdown. See `sync::quiescence`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -27,6 +30,8 @@ pub(super) struct RunQueues {
     /// Taken from the queue, and not yet run.
     batch: VecDeque<Task>,
     queue_may_have_more: bool,
+    /// Taking from the inbox trades lists with it, so it may be left with one from a burst.
+    inbox_has_large_list: bool,
     occupancy: Occupancy,
 }
 
@@ -86,6 +91,7 @@ impl RunQueues {
         inbox.gate().clear(posted);
         self.queue_may_have_more |= posted.has_tasks();
         if posted.has_internal_tasks() {
+            self.inbox_has_large_list |= self.internal_tasks.capacity() > MAX_IDLE_CAPACITY;
             inbox.take_internal_tasks(&mut self.internal_tasks);
         }
     }
@@ -93,12 +99,31 @@ impl RunQueues {
     #[inline]
     fn next_queued(&mut self, reactor: &Reactor) -> Option<Task> {
         if self.batch.is_empty() && self.queue_may_have_more {
-            self.queue_may_have_more = reactor.shared.inbox.take_tasks(&mut self.batch);
+            self.take_batch(reactor);
             if self.batch.is_empty() && reactor.shared.inbox.has_users_queue() {
                 count_evicted_tasks(reactor);
             }
         }
         self.batch.pop_front()
+    }
+
+    fn take_batch(&mut self, reactor: &Reactor) {
+        let inbox = &reactor.shared.inbox;
+        self.inbox_has_large_list |= self.batch.capacity() > MAX_IDLE_CAPACITY;
+        for _ in 0..MAX_QUEUE_PANICS {
+            let taken = panics::contain("the task queue", || inbox.take_tasks(&mut self.batch));
+            self.queue_may_have_more = taken.unwrap_or(true);
+            if taken.is_some() || !self.batch.is_empty() {
+                return;
+            }
+        }
+        let loop_index = reactor.shared.index;
+        tracing::error!(
+            loop_index,
+            "the task queue keeps panicking, so the default takes its place"
+        );
+        inbox.abandon_users_queue();
+        self.queue_may_have_more = inbox.take_tasks(&mut self.batch);
     }
 
     #[inline]
@@ -134,16 +159,24 @@ impl RunQueues {
     }
 
     /// Gives back the memory of a burst.
+    #[inline]
     pub(super) fn trim(&mut self, reactor: &Reactor) {
-        for list in [
-            &mut self.internal_tasks,
-            &mut self.batch,
-            &mut reactor.tasks.borrow_mut(),
-        ] {
-            if list.capacity() > MAX_IDLE_CAPACITY {
-                list.shrink_to_fit();
-            }
+        if self.inbox_has_large_list && self.batch.is_empty() && self.internal_tasks.is_empty() {
+            self.retrieve_large_lists(reactor);
         }
+        trim(&mut self.internal_tasks);
+        trim(&mut self.batch);
+        trim(&mut reactor.tasks.borrow_mut());
+        trim(&mut reactor.futures.ready.borrow_mut());
+    }
+
+    /// Trades new lists for the inbox's. Any task that comes along still shows in the gate.
+    #[cold]
+    fn retrieve_large_lists(&mut self, reactor: &Reactor) {
+        (self.batch, self.internal_tasks) = Default::default();
+        self.inbox_has_large_list = false;
+        (reactor.shared.inbox).take_internal_tasks(&mut self.internal_tasks);
+        self.take_batch(reactor);
     }
 
     /// Closes the gate, and gathers all that was accepted.
@@ -170,11 +203,7 @@ impl RunQueues {
     pub(super) fn drop_tasks(&mut self, reactor: &Reactor) -> usize {
         let mut count = 0;
         let pop_local = || reactor.tasks.borrow_mut().pop_front();
-        // The queue may be the very thing that failed the loop.
-        let culprit = || Activity::other("the task queue");
-        while let Ok(Some(task)) = reactor.contain(culprit, || {
-            pop_local().or_else(|| self.next_queued(reactor))
-        }) {
+        while let Some(task) = pop_local().or_else(|| self.next_queued(reactor)) {
             reactor.stats().tasks_dropped.add(1);
             reactor.dispose(task);
             count += 1;
@@ -194,6 +223,13 @@ fn count_evicted_tasks(reactor: &Reactor) {
         stats
             .tasks_evicted
             .set(came.wrapping_sub(went as u32).into());
+    }
+}
+
+#[inline]
+fn trim<T>(list: &mut VecDeque<T>) {
+    if list.capacity() > MAX_IDLE_CAPACITY && list.len() < list.capacity() / 16 {
+        list.shrink_to_fit();
     }
 }
 

@@ -9,20 +9,30 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use loopgroup_core::policy::{Select, Turn};
+use loopgroup_core::policy::{self, Select, SelectStrategyFactory, Turn};
 use loopgroup_core::{BufferPool, SelectStrategy, Selector};
 
+use super::budget::Budget;
+use super::catch_up::{CatchUp, Selected};
 use super::reactor::Reactor;
 use super::run_queues::RunQueues;
 use super::shared::LoopShared;
+use crate::panics;
 use crate::shutdown::{ShutdownReport, Verdict};
-use crate::telemetry::activity::panic_message;
+use crate::telemetry::activity::{Activity, panic_message};
 use crate::time::clock::{Clock, Time};
 
 const MAX_SKIPS: u32 = 16;
 /// After this many waits in a row that end early for nothing, the selector counts as spinning.
 const SPIN_THRESHOLD: u32 = 512;
 const SPIN_PAUSE: Duration = Duration::from_millis(1);
+/// A selector may hold events back for a while, so it counts as dry only after this many selects
+/// in a row have given none.
+const EMPTY_SELECTS: u32 = 6;
+/// A loop that never runs out of work gives back spare memory once in this many turns.
+const TRIM_INTERVAL: u64 = 1024;
+/// How often an ending loop drops what the destructors of the round before have made.
+const MAX_RELEASE_ROUNDS: usize = 1024;
 
 /// What came of a turn.
 pub(crate) enum Progress {
@@ -43,6 +53,7 @@ pub(crate) struct Runner {
     reactor: Rc<Reactor>,
     strategy: Box<dyn SelectStrategy>,
     queues: RunQueues,
+    catch_up: CatchUp,
     phase: Phase,
     /// The last turn ran out of budget before the selector ran out of events.
     has_events: bool,
@@ -62,6 +73,7 @@ impl Runner {
     ) -> Self {
         shared.inbox.set_waker(Some(selector.waker()));
         Self {
+            catch_up: CatchUp::new(shared.settings.clock.now()),
             reactor: Rc::new(Reactor::new(shared, selector, pool)),
             strategy,
             queues: RunQueues::default(),
@@ -105,10 +117,7 @@ impl Runner {
             Ok(Ok((count, None))) => return Progress::Handled(count),
             Ok(Ok((_, Some(deadline)))) => Ok(deadline),
             Ok(Err(error)) => Err(format!("its selector failed: {error}")),
-            Err(payload) => Err(format!(
-                "its backend, strategy or queue panicked: {}",
-                panic_message(payload)
-            )),
+            Err(payload) => Err(format!("its backend panicked: {}", panic_message(payload))),
         };
         self.end(ending);
         Progress::Ended
@@ -116,15 +125,16 @@ impl Runner {
 
     #[inline]
     fn turn(&mut self, max_wait: Option<Duration>) -> io::Result<usize> {
-        let has_slept = self.select(max_wait)?;
+        let selected = self.select(max_wait)?;
         let reactor = &*self.reactor;
         reactor.stats().busy.start();
         let had_posts = reactor.shared.inbox.gate().posted().is_some();
         let mut count;
-        (count, self.has_events) = reactor.dispatch_events();
-        if reactor.next_deadline() != Time::NEVER {
-            count += reactor.fire_timers(reactor.now());
+        (count, self.has_events) = reactor.dispatch_events(&mut self.catch_up);
+        if reactor.next_deadline() != Time::NEVER || self.catch_up.is_under_way() {
+            count += self.fire_timers(selected, count)?;
         }
+        let reactor = &*self.reactor;
         count += self.queues.run(reactor);
         self.was_idle = count + reactor.end_turn() == 0;
         self.has_worked |= !self.was_idle;
@@ -135,17 +145,56 @@ impl Runner {
             .set(reactor.timers.borrow().len() as u64);
         if had_posts || !self.was_idle {
             self.futile_waits = 0;
-        } else if has_slept && max_wait.is_none() {
+        } else if selected == Selected::Slept && max_wait.is_none() {
             self.note_futile_wait();
         }
         Ok(count)
     }
 
-    /// Returns whether it let the selector sleep.
+    /// Returns the count of timers, and of any events that had to come before them.
     #[inline]
-    fn select(&mut self, max_wait: Option<Duration>) -> io::Result<bool> {
+    fn fire_timers(&mut self, selected: Selected, events: usize) -> io::Result<usize> {
+        let (deadline, now) = (self.reactor.next_deadline(), self.reactor.now());
+        self.catch_up.note_turn(selected, events, deadline, now);
+        if deadline <= now && self.catch_up.is_needed() {
+            self.catch_up.begin(self.reactor.sources.index_limit(), now);
+        }
+        let (mut count, mut horizon) = (0, Some(now));
+        if self.catch_up.is_under_way() {
+            let has_run_dry;
+            (count, has_run_dry) = self.drain_selector()?;
+            horizon = self.catch_up.end_turn(has_run_dry, now);
+        }
+        match horizon {
+            Some(horizon) if deadline <= horizon => Ok(count + self.reactor.fire_timers(horizon)),
+            _ => Ok(count),
+        }
+    }
+
+    /// Selects and dispatches for one more budget. Returns the count of events, and whether the
+    /// selector has run dry.
+    #[cold]
+    fn drain_selector(&mut self) -> io::Result<(usize, bool)> {
+        let (reactor, mut count, mut empty_selects) = (&*self.reactor, 0, 0);
+        let mut budget = Budget::for_events(&reactor.clock);
+        while empty_selects < EMPTY_SELECTS {
+            if self.has_events || empty_selects == 0 && budget.next().is_none() {
+                return Ok((count, false));
+            }
+            reactor.sources.select(Some(Duration::ZERO))?;
+            let events;
+            (events, self.has_events) = reactor.dispatch_events(&mut self.catch_up);
+            empty_selects = if events == 0 { empty_selects + 1 } else { 0 };
+            count += events;
+        }
+        Ok((count, true))
+    }
+
+    #[inline]
+    fn select(&mut self, max_wait: Option<Duration>) -> io::Result<Selected> {
         let reactor = &*self.reactor;
         let is_busy = self.has_events
+            || self.catch_up.is_under_way()
             || reactor.sources.has_turn_end_calls()
             || reactor.sends.unended() > 0
             || self.queues.has_work(reactor);
@@ -162,22 +211,32 @@ impl Runner {
                 reactor.stats().busy.cancel();
             }
         }
-        let choice = self.strategy.select(&Turn::new(has_work, self.was_idle));
-        if choice == Select::Skip && self.skips < MAX_SKIPS {
+        if !has_work || reactor.stats().turns.get() % TRIM_INTERVAL == 0 {
+            self.queues.trim(reactor);
+        }
+        let turn = Turn::new(has_work, self.was_idle);
+        let choice = panics::contain("the select strategy", || self.strategy.select(&turn));
+        let choice = choice.unwrap_or_else(|| {
+            use_default_strategy(&mut self.strategy, reactor);
+            Select::Poll
+        });
+        if choice == Select::Skip && self.skips < MAX_SKIPS && !self.catch_up.is_under_way() {
             self.skips += 1;
-            return Ok(false);
+            return Ok(Selected::Skipped);
         }
         self.skips = 0;
         if choice == Select::Block && !has_work {
-            self.queues.trim(reactor);
             let timeout = [timeout, max_wait].into_iter().flatten().min();
             let gate = reactor.shared.inbox.gate();
             if let Some(result) = gate.sleep_unless_posted(|| reactor.sources.select(timeout)) {
                 reactor.stats().wake_ups.add(1);
-                return result.map(|()| true);
+                return result.map(|()| Selected::Slept);
             }
         }
-        reactor.sources.select(Some(Duration::ZERO)).map(|()| false)
+        reactor
+            .sources
+            .select(Some(Duration::ZERO))
+            .map(|()| Selected::Polled)
     }
 
     #[inline]
@@ -269,7 +328,8 @@ impl Runner {
                 report.failures.push((index, cause));
             }
         }
-        release_everything(reactor);
+        use_default_strategy(&mut self.strategy, reactor);
+        release_everything(&self.reactor);
         queues.mark_idle(reactor);
         reactor
             .shared
@@ -279,18 +339,32 @@ impl Runner {
     }
 }
 
+/// Drops the user's strategy, whose destructor may panic.
+#[cold]
+fn use_default_strategy(strategy: &mut Box<dyn SelectStrategy>, reactor: &Reactor) {
+    let default = policy::block_when_idle().new_strategy();
+    reactor.dispose(std::mem::replace(strategy, default));
+}
+
 /// A destructor may spawn a future or set a timer, so it goes round until nothing is left.
-fn release_everything(reactor: &Reactor) {
+fn release_everything(reactor: &Rc<Reactor>) {
     reactor.shared.inbox.set_waker(None);
     reactor.dispose(reactor.sources.take_selector());
-    loop {
+    let release_round = |_| {
         let drivers = reactor.sources.take_all();
         let had_drivers = !drivers.is_empty();
-        drivers.into_iter().for_each(|driver| driver.on_loop_end());
-        let had_more = reactor.drop_futures() | reactor.drop_timers() | reactor.drop_locals();
-        if !had_drivers && !had_more {
-            break;
+        for driver in drivers {
+            let _ = reactor.contain(|| Activity::other("a destructor"), || driver.on_loop_end());
         }
+        had_drivers | reactor.drop_futures() | reactor.drop_timers() | reactor.drop_locals()
+    };
+    if (0..MAX_RELEASE_ROUNDS).all(release_round) {
+        let loop_index = reactor.shared.index;
+        tracing::warn!(
+            loop_index,
+            "destructors keep making new work, so the last of it is leaked"
+        );
+        std::mem::forget(reactor.clone());
     }
     reactor.stats().timers.set(0);
     (reactor.shutdown_notices).release_outbound(&reactor.shared.settings.lifecycle);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::handle::EventLoop;
 use super::reactor::{Alarm, Reactor, TimerJob};
 use super::rejected::Rejected;
-use crate::promise::{Completer, Promise, PromiseError};
+use crate::promise::{self, Completer, Promise, PromiseError};
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 use crate::time::clock::Time;
@@ -34,8 +34,8 @@ impl EventLoop {
         })
     }
 
-    /// Runs `work` after `delay`, and then every `period`. Runs that fall behind catch up back to
-    /// back. The promise ends only when it is cancelled or `work` panics, and the runs stop then.
+    /// Runs `work` after `delay`, and then every `period`. Runs that fall behind catch up, taking
+    /// turns with other timers that are due. The promise ends only when it is cancelled or `work` panics, and the runs stop then.
     /// A period of zero counts as one nanosecond.
     ///
     /// # Errors
@@ -104,12 +104,35 @@ impl EventLoop {
     }
 }
 
-trait Promised<T: Send + 'static>: TimerJob + 'static {
+/// Like [`EventLoop::schedule`] on the current loop, for work and a result that need not be `Send`.
+///
+/// # Panics
+///
+/// If this thread is running no loop.
+#[track_caller]
+pub fn schedule_local<T: 'static>(
+    delay: Duration,
+    work: impl FnOnce() -> T + 'static,
+) -> Promise<T> {
+    let origin = Location::caller();
+    Reactor::with("`schedule_local`", |reactor| {
+        let (completer, promise) = promise::pair(Some(reactor.shared.inbox.clone()));
+        let job = Once {
+            completer,
+            work,
+            origin,
+        };
+        arm(Box::new(job), reactor.now().after(delay), reactor);
+        promise
+    })
+}
+
+trait Promised<T: 'static>: TimerJob + 'static {
     fn completer(&self) -> &Completer<T>;
 }
 
 /// Sets the timer, unless its promise has been cancelled.
-fn arm<T: Send + 'static>(job: Box<impl Promised<T>>, deadline: Time, reactor: &Reactor) {
+fn arm<T: 'static>(job: Box<impl Promised<T>>, deadline: Time, reactor: &Reactor) {
     let key: TimerKey = reactor.timers.borrow().next_key();
     let home = reactor.shared.clone();
     // From another thread this is posted, and so runs after the timer is set.
@@ -119,19 +142,19 @@ fn arm<T: Send + 'static>(job: Box<impl Promised<T>>, deadline: Time, reactor: &
     }
 }
 
-struct Once<T: Send + 'static, F> {
+struct Once<T: 'static, F> {
     completer: Completer<T>,
     work: F,
     origin: &'static Location<'static>,
 }
 
-impl<T: Send + 'static, F: FnOnce() -> T> TimerJob for Once<T, F> {
+impl<T: 'static, F: FnOnce() -> T> TimerJob for Once<T, F> {
     fn fire(self: Box<Self>, reactor: &Reactor) {
         reactor.fulfil(self.completer, Activity::timer(self.origin), self.work);
     }
 }
 
-impl<T: Send + 'static, F: FnOnce() -> T + 'static> Promised<T> for Once<T, F> {
+impl<T: 'static, F: FnOnce() -> T + 'static> Promised<T> for Once<T, F> {
     fn completer(&self) -> &Completer<T> {
         &self.completer
     }
@@ -156,17 +179,21 @@ impl<F: FnMut() + 'static> TimerJob for Periodic<F> {
         if self.completer.is_cancelled() {
             return;
         }
-        let activity = Activity::timer(self.origin);
+        let (activity, began) = (Activity::timer(self.origin), reactor.now());
         if let Err(message) = reactor.contain(|| activity, &mut self.work) {
             self.completer.finish(Err(PromiseError::Panicked(message)));
             return;
         }
-        let deadline = match self.rhythm {
+        let ended = reactor.now();
+        self.deadline = match self.rhythm {
             Rhythm::Rate(period) => self.deadline.after(period),
-            Rhythm::Delay(pause) => reactor.now().after(pause),
+            Rhythm::Delay(pause) => ended.after(pause),
         };
-        self.deadline = deadline;
-        arm(self, deadline, reactor);
+        // A run that is overdue queues behind the timers that are due by now, or slow work would
+        // keep it ahead of them for good. Work that takes no time, as on a virtual clock, cannot.
+        let earliest = if ended > began { ended } else { self.deadline };
+        let due = self.deadline.max(earliest);
+        arm(self, due, reactor);
     }
 }
 

@@ -1,7 +1,5 @@
 //! The part of a loop that other threads see.
 
-use std::any::Any;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -10,15 +8,15 @@ use loopgroup_core::RejectedExecutionHandler;
 
 use super::backlogs::Backlogs;
 use super::balancer::{Balanced, Balancer};
+use super::panic_reporter::{PanicHook, PanicReporter};
 use crate::blocking::Pools;
 use crate::inbox::Inbox;
+use crate::panics::Payload;
 use crate::shutdown::Lifecycle;
-use crate::telemetry::activity::{Activity, PanicReport, ReportPanic, panic_message};
+use crate::telemetry::activity::{Activity, ReportPanic};
 use crate::telemetry::stats::Stats;
 use crate::telemetry::watchdog::CallTracker;
 use crate::time::clock::{Clock, Time};
-
-pub(crate) type PanicHook = Box<dyn Fn(&PanicReport) + Send + Sync>;
 
 /// What the loops of a group have in common.
 pub(crate) struct Settings {
@@ -40,6 +38,7 @@ pub(crate) struct LoopShared {
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) settings: Arc<Settings>,
     pub(crate) stats: Stats,
+    pub(crate) panics: Arc<PanicReporter>,
     /// In real time, whatever the clock.
     pub(crate) created: Time,
     /// `None` if the group has no watchdog.
@@ -56,7 +55,13 @@ impl LoopShared {
         settings: Arc<Settings>,
         call_tracker: Option<Arc<CallTracker>>,
     ) -> Self {
+        let panics = Arc::new(PanicReporter::new(index, settings.on_panic.clone()));
+        let reporter = panics.clone();
+        inbox.set_reporter(Arc::new(move |what, payload| {
+            reporter.report(Activity::other(what), payload);
+        }));
         Self {
+            panics,
             index,
             inbox,
             settings,
@@ -99,16 +104,8 @@ impl Balanced for LoopShared {
 
 impl ReportPanic for LoopShared {
     #[cold]
-    fn report_panic(&self, activity: Activity, payload: Box<dyn Any + Send>) -> String {
-        self.stats.panics.add_from_any_thread(1);
-        let report = PanicReport {
-            loop_index: self.index,
-            activity,
-            message: panic_message(payload),
-        };
-        let hook = || (self.settings.on_panic)(&report);
-        let _ = panic::catch_unwind(AssertUnwindSafe(hook)).map_err(panic_message);
-        report.message
+    fn report_panic(&self, activity: Activity, payload: Payload) -> String {
+        self.panics.report(activity, payload)
     }
 }
 

@@ -29,7 +29,7 @@ pub fn sleep(duration: Duration) -> Sleep {
 
 /// Waits until `deadline` on the loop's clock. See [`now`].
 pub fn sleep_until(deadline: Instant) -> Sleep {
-    Sleep(State::Unset(Time::of(deadline)))
+    Sleep::until(Time::of(deadline))
 }
 
 /// The future of [`sleep`]. It allocates nothing, never ends early, and frees its timer when it is
@@ -41,24 +41,71 @@ enum State {
     Unstarted(Duration),
     Unset(Time),
     Set(Time, Arc<LoopShared>, TimerKey),
-    Elapsed,
+    Elapsed(Time),
 }
 
 impl Sleep {
+    /// Moves the deadline, whether or not it has passed. A future that is waiting for this sleep
+    /// goes on waiting, with no need to poll it anew.
+    pub fn reset(&mut self, deadline: Instant) {
+        self.replace(sleep_until(deadline));
+    }
+
+    pub(super) fn until(deadline: Time) -> Self {
+        Self(State::Unset(deadline))
+    }
+
+    /// `None` until a loop's clock has been read.
+    pub(super) fn deadline(&self) -> Option<Time> {
+        match self.0 {
+            State::Unstarted(_) => None,
+            State::Unset(deadline) | State::Set(deadline, ..) | State::Elapsed(deadline) => {
+                Some(deadline)
+            }
+        }
+    }
+
+    /// Becomes `successor`, which has not been polled, and keeps the waker.
+    pub(super) fn replace(&mut self, successor: Self) {
+        let deadline = successor.deadline();
+        let mut earlier = std::mem::replace(self, successor);
+        let Some((home, key)) = earlier.take_timer() else {
+            return;
+        };
+        match deadline {
+            Some(deadline) if home.inbox.is_served_here() => {
+                let moved = Reactor::try_with(|reactor| {
+                    let alarm = reactor.timers.borrow_mut().remove(key)?;
+                    Some(reactor.set_timer(deadline, alarm))
+                });
+                if let Some(key) = moved.flatten() {
+                    self.0 = State::Set(deadline, home, key);
+                }
+            }
+            // The timer is out of reach, so its future is woken to set a new one.
+            _ => home.post(Posted::WAKE_UP, move |reactor| reactor.fire_early(key)),
+        }
+    }
+
+    #[inline]
+    fn take_timer(&mut self) -> Option<(Arc<LoopShared>, TimerKey)> {
+        match std::mem::replace(&mut self.0, State::Elapsed(Time(0))) {
+            State::Set(_, home, key) => Some((home, key)),
+            _ => None,
+        }
+    }
+
     #[inline]
     fn poll_on(&mut self, reactor: &Reactor, cx: &Context<'_>) -> Poll<()> {
         let deadline = match &self.0 {
-            State::Elapsed => return Poll::Ready(()),
+            State::Elapsed(_) => return Poll::Ready(()),
             State::Set(deadline, home, key) if Arc::ptr_eq(home, &reactor.shared) => {
-                if let Some(Alarm::Wake(waker)) = reactor.timers.borrow_mut().get_mut(*key) {
-                    reactor.renew(waker, cx);
+                // A timer is gone because it fired, or because the loop has ended.
+                let is_cut_off = || home.inbox.gate().is_closed() && reactor.now() < *deadline;
+                if reactor.renew_timer(*key, cx) || is_cut_off() {
                     return Poll::Pending;
                 }
-                // The timer is gone because it fired, or because the loop has ended.
-                if home.inbox.gate().is_closed() && reactor.now() < *deadline {
-                    return Poll::Pending;
-                }
-                self.0 = State::Elapsed;
+                self.0 = State::Elapsed(*deadline);
                 return Poll::Ready(());
             }
             State::Unstarted(duration) => reactor.now().after(*duration),
@@ -85,7 +132,7 @@ impl Future for Sleep {
 impl Drop for Sleep {
     #[inline]
     fn drop(&mut self) {
-        let State::Set(_, home, key) = std::mem::replace(&mut self.0, State::Elapsed) else {
+        let Some((home, key)) = self.take_timer() else {
             return;
         };
         if home.inbox.is_served_here() {
@@ -124,6 +171,7 @@ pub fn timeout<F: IntoFuture>(duration: Duration, future: F) -> Timeout<F::IntoF
 
 pin_project! {
     /// The future of [`timeout`]. The inner future is polled first, so a result that is ready wins.
+    /// So do bytes that arrived in time while the loop was held up.
     #[derive(Debug)]
     #[must_use = "a future does nothing unless it is awaited"]
     pub struct Timeout<F> {

@@ -94,6 +94,11 @@ impl Sources {
         !self.turn_end_calls.borrow().is_empty()
     }
 
+    /// Every source's token has an index below this.
+    pub(super) fn index_limit(&self) -> usize {
+        self.drivers.borrow().capacity()
+    }
+
     pub(super) fn select(&self, timeout: Option<Duration>) -> io::Result<()> {
         let mut selector = self.selector.borrow_mut();
         selector.as_mut().map_or(Ok(()), |it| it.select(timeout))

@@ -4,10 +4,12 @@ use std::future::poll_fn;
 use std::panic::Location;
 use std::task::Poll;
 
+use loopgroup_core::future_cell::{Handle, Unstarted};
+
 use super::handle::EventLoop;
 use super::reactor::Reactor;
 use super::rejected::Rejected;
-use crate::promise::{self, Promise};
+use crate::promise::{Header, ListenersRun, Promise, State};
 
 impl EventLoop {
     /// Has the loop run `future`. It stays on that loop, and is dropped there.
@@ -23,10 +25,7 @@ impl EventLoop {
         &self,
         future: impl Future<Output = T> + Send + 'static,
     ) -> Result<Promise<T>, Rejected> {
-        let (completer, promise) = self.promise();
-        let origin = Location::caller();
-        self.set_up(move |reactor| reactor.spawn(future, Some(completer), origin))?;
-        Ok(promise)
+        self.send_future(Unstarted::new(self.header(), State::new(), future))
     }
 
     /// Like [`spawn`](Self::spawn), for a future that is not `Send`: `make` is called on the loop.
@@ -50,27 +49,40 @@ impl EventLoop {
         &self,
         make: impl AsyncFnOnce() -> T + Send + 'static,
     ) -> Result<Promise<T>, Rejected> {
-        let (completer, promise) = self.promise();
-        let origin = Location::caller();
-        self.set_up(move |reactor| reactor.spawn(async { make().await }, Some(completer), origin))?;
+        self.send_future(Unstarted::calling(self.header(), State::new(), make))
+    }
+
+    fn header(&self) -> Header {
+        Header::new(Some(self.0.inbox.clone()), ListenersRun::AtHome)
+    }
+
+    #[track_caller]
+    fn send_future<T: Send + 'static>(
+        &self,
+        (future, state): (Unstarted<Header>, Handle<Header, State<T>>),
+    ) -> Result<Promise<T>, Rejected> {
+        let (promise, origin) = (Promise::new(state), Location::caller());
+        // If the task is dropped instead of run, this cancels the promise.
+        let completer = promise.completer();
+        self.set_up(move |reactor| {
+            reactor.adopt(future.start(), origin);
+            completer.release();
+        })?;
         Ok(promise)
     }
 }
 
-/// Runs `future`, which need not be `Send`, on the current loop. Its output must be, since the
-/// promise can go to any thread.
+/// Runs `future` on the current loop. Neither it nor its output need be `Send`; the promise is
+/// `Send` if the output is.
 ///
 /// # Panics
 ///
 /// If this thread is running no loop.
+#[inline]
 #[track_caller]
-pub fn spawn_local<T: Send + 'static>(future: impl Future<Output = T> + 'static) -> Promise<T> {
+pub fn spawn_local<T: 'static>(future: impl Future<Output = T> + 'static) -> Promise<T> {
     let origin = Location::caller();
-    Reactor::with("`spawn_local`", |reactor| {
-        let (completer, promise) = promise::pair(Some(reactor.shared.inbox.clone()));
-        reactor.spawn(future, Some(completer), origin);
-        promise
-    })
+    Reactor::with("`spawn_local`", |reactor| reactor.spawn(future, origin))
 }
 
 /// Lets the loop do other work before this future goes on.

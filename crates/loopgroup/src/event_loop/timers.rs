@@ -1,5 +1,7 @@
 //! What a loop does when a deadline passes.
 
+use std::task::Context;
+
 use super::budget::Budget;
 use super::reactor::{Alarm, Reactor};
 use crate::telemetry::activity::Activity;
@@ -23,6 +25,24 @@ impl Reactor {
     /// When the timer is due, unless it has fired or was cancelled.
     pub(crate) fn timer_deadline(&self, key: TimerKey) -> Option<Time> {
         self.timers.borrow().deadline(key)
+    }
+
+    /// Makes a sleep's timer wake the future of `cx`. Returns `false` if the timer is gone.
+    #[inline]
+    pub(super) fn renew_timer(&self, key: TimerKey, cx: &Context<'_>) -> bool {
+        // Cloning and dropping a foreign waker are user code, so they happen outside the borrow.
+        let mut waker = self.waker(cx);
+        let mut timers = self.timers.borrow_mut();
+        let Some(Alarm::Wake(kept)) = timers.get_mut(key) else {
+            return false;
+        };
+        std::mem::swap(kept, &mut waker);
+        true
+    }
+
+    pub(super) fn fire_early(&self, key: TimerKey) {
+        let alarm = self.timers.borrow_mut().remove(key);
+        alarm.into_iter().for_each(|alarm| self.fire(alarm));
     }
 
     #[inline]

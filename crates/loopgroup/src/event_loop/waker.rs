@@ -2,22 +2,23 @@
 
 use std::task::Context;
 
-use super::future_table::LoopWaker;
+use super::future_table::{ForeignWaker, LoopWaker, Woken};
 use super::reactor::Reactor;
+use crate::telemetry::activity::Activity;
 
 impl Reactor {
     #[inline]
     pub(crate) fn waker(&self, cx: &Context<'_>) -> LoopWaker {
-        match self.futures.owner_of(cx.waker()) {
+        match self.futures.index_of(cx.waker()) {
             Some(index) => LoopWaker::Own(index),
-            None => LoopWaker::Foreign(cx.waker().clone()),
+            None => LoopWaker::Foreign(ForeignWaker(cx.waker().clone())),
         }
     }
 
     /// Makes `waker` wake the future of `cx`.
     #[inline]
     pub(crate) fn renew(&self, waker: &mut LoopWaker, cx: &Context<'_>) {
-        if !matches!(waker, LoopWaker::Foreign(kept) if kept.will_wake(cx.waker())) {
+        if !matches!(waker, LoopWaker::Foreign(kept) if kept.0.will_wake(cx.waker())) {
             *waker = self.waker(cx);
         }
     }
@@ -26,8 +27,10 @@ impl Reactor {
     #[inline]
     pub(crate) fn wake(&self, waker: &LoopWaker) {
         match waker {
-            LoopWaker::Own(index) => self.futures.wake_directly(*index),
-            LoopWaker::Foreign(waker) => waker.wake_by_ref(),
+            LoopWaker::Own(index) => self.futures.wake(*index, Woken::Directly),
+            LoopWaker::Foreign(waker) => {
+                _ = self.contain(|| Activity::other("a waker"), || waker.0.wake_by_ref())
+            }
         }
     }
 }

@@ -88,7 +88,7 @@ impl Default for GroupBuilder {
             loops: LoopParts {
                 queue: None,
                 on_rejected: Box::new(policy::reject()),
-                on_panic: Box::new(log_panics()),
+                on_panic: Arc::new(log_panics()),
                 clock: Clock::System,
                 blocking_threads: 64,
                 is_simulated: false,
@@ -229,7 +229,7 @@ impl GroupBuilder {
     /// What is told of each panic that the group contains, on the thread that panicked. The default
     /// logs an error through `tracing`: ten in a row at most, and then one a second.
     pub fn on_panic(mut self, hook: impl Fn(&PanicReport) + Send + Sync + 'static) -> Self {
-        self.loops.on_panic = Box::new(hook);
+        self.loops.on_panic = Arc::new(hook);
         self
     }
 

@@ -122,7 +122,7 @@ impl Metrics {
             timers: stats.timers.get(),
             turns: stats.turns.get(),
             wake_ups: stats.wake_ups.get(),
-            panics: stats.panics.get(),
+            panics: shared.panics.count(),
             stalls: shared.call_tracker.as_ref().map_or(0, |it| it.stalls.get()),
             accept_errors: stats.accept_errors.get(),
             busy_time: shared.busy_time(),

@@ -13,9 +13,9 @@ pub enum PromiseError {
     /// Its work failed.
     #[error(transparent)]
     Failed(#[from] io::Error),
-    /// The wait would have blocked a loop, or a simulation has nothing left that could end it.
+    /// The wait would have blocked a loop or a listener, or a simulation has nothing left that could end it.
     #[error(
-        "a loop's thread may not block (await the promise, or add a listener), nor an idle simulation wait"
+        "a loop's thread or a listener may not block (await the promise, or add a listener), nor an idle simulation wait"
     )]
     WouldDeadlock,
     /// The wait ended first.

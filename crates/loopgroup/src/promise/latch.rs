@@ -1,10 +1,14 @@
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use super::{Completer, Promise, pair};
+use super::{Completer, Header, ListenersRun, Promise, pair_with};
+use crate::inbox::Inbox;
 use crate::sync::primitives::lock;
 
 /// A value that is set once, and that any number of promises wait for.
-pub(crate) struct Latch<T: Send + 'static>(Mutex<State<T>>);
+pub(crate) struct Latch<T: Send + 'static> {
+    state: Mutex<State<T>>,
+    home: Arc<Inbox>,
+}
 
 enum State<T: Send + 'static> {
     Waiting(Vec<Completer<T>>),
@@ -12,13 +16,16 @@ enum State<T: Send + 'static> {
 }
 
 impl<T: Clone + Send + 'static> Latch<T> {
-    pub(crate) fn new() -> Self {
-        Self(Mutex::new(State::Waiting(Vec::new())))
+    /// A listener's panic reaches the hook of the group of `home`, on whichever thread it happens.
+    pub(crate) fn reporting_to(home: &Arc<Inbox>) -> Self {
+        let (state, home) = (Mutex::new(State::Waiting(Vec::new())), home.clone());
+        Self { state, home }
     }
 
     pub(crate) fn promise(&self) -> Promise<T> {
-        let (completer, promise) = pair(None);
-        match &mut *lock(&self.0) {
+        let (completer, promise) =
+            pair_with(Header::new(Some(self.home.clone()), ListenersRun::InPlace));
+        match &mut *lock(&self.state) {
             // No listener can run under the lock: this promise and the abandoned ones have none.
             State::Set(value) => drop(completer.complete(value.clone())),
             State::Waiting(waiting) => {
@@ -33,7 +40,7 @@ impl<T: Clone + Send + 'static> Latch<T> {
     }
 
     pub(crate) fn get(&self) -> Option<T> {
-        match &*lock(&self.0) {
+        match &*lock(&self.state) {
             State::Set(value) => Some(value.clone()),
             State::Waiting(_) => None,
         }
@@ -41,7 +48,7 @@ impl<T: Clone + Send + 'static> Latch<T> {
 
     /// The first value stays.
     pub(crate) fn set(&self, value: T) {
-        let mut state = lock(&self.0);
+        let mut state = lock(&self.state);
         let State::Waiting(waiting) = &mut *state else {
             return;
         };

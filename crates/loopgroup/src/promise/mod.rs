@@ -2,6 +2,7 @@
 
 mod completer;
 mod error;
+mod header;
 mod latch;
 mod state;
 mod wait;
@@ -14,11 +15,13 @@ use std::time::Duration;
 
 pub use completer::Completer;
 pub use error::PromiseError;
+pub(crate) use header::{Header, ListenersRun};
 pub(crate) use latch::Latch;
+pub(crate) use state::State;
 
 use crate::inbox::{Inbox, must_not_block};
 use crate::sync::promise_cell::Listener;
-use state::PromiseState;
+use state::StateHandle;
 
 /// A result that arrives later. Await it, [`wait`](Self::wait) for it, or give it a callback.
 ///
@@ -34,21 +37,34 @@ use state::PromiseState;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[doc(alias("Future", "ChannelFuture", "ScheduledFuture", "JoinHandle"))]
-pub struct Promise<T>(Arc<PromiseState<T>>);
+pub struct Promise<T>(StateHandle<T>);
 
 /// A pending promise, whose listeners run on the loop of `home`, or else on whoever ends it.
-pub(crate) fn pair<T: Send + 'static>(home: Option<Arc<Inbox>>) -> (Completer<T>, Promise<T>) {
-    let state = Arc::new(PromiseState::new(home));
-    (Completer::new(state.clone()), Promise(state))
+pub(crate) fn pair<T: 'static>(home: Option<Arc<Inbox>>) -> (Completer<T>, Promise<T>) {
+    pair_with(Header::new(home, ListenersRun::AtHome))
 }
 
-impl<T: Send + 'static> Promise<T> {
+fn pair_with<T: 'static>(header: Header) -> (Completer<T>, Promise<T>) {
+    let promise = Promise(StateHandle::new::<T>(header, State::new()));
+    (promise.completer(), promise)
+}
+
+impl<T: 'static> Promise<T> {
+    #[inline]
+    pub(crate) fn new(state: StateHandle<T>) -> Self {
+        Self(state)
+    }
+
+    pub(crate) fn completer(&self) -> Completer<T> {
+        Completer::new(self.0.clone())
+    }
+
     /// Blocks until the promise has ended.
     ///
     /// # Errors
     ///
-    /// The promise's own, or [`PromiseError::WouldDeadlock`] if it is pending and this is the
-    /// thread of a loop.
+    /// The promise's own, or [`PromiseError::WouldDeadlock`] if it is pending and the caller is
+    /// a listener, or on the thread of a loop.
     pub fn wait(self) -> Result<T, PromiseError> {
         self.wait_timeout(Duration::MAX)
     }
@@ -71,39 +87,42 @@ impl<T: Send + 'static> Promise<T> {
 
     /// Whether the promise has ended, in any way.
     pub fn is_done(&self) -> bool {
-        self.0.cell.is_done()
+        self.0.promise().is_done()
     }
 
     /// Ends the promise as [`PromiseError::Cancelled`], and stops its work. Returns `false` if it
     /// has ended already, or its task has begun. A future or a periodic timer can be cancelled at
     /// any time, and stops when it next yields.
     pub fn cancel(&self) -> bool {
-        self.0.cancel()
+        state::cancel(&self.0)
     }
+}
 
+impl<T: Send + 'static> Promise<T> {
     /// What cancels the promise after it has been given away.
     pub(crate) fn canceller(&self) -> impl FnOnce() + Send + use<T> {
-        let state = Arc::downgrade(&self.0);
-        move || state.upgrade().iter().for_each(|it| _ = it.cancel())
+        let promise = Self(self.0.clone());
+        move || _ = promise.cancel()
     }
 
     /// Shows the result to `listener`. Listeners run once, in the order added, on the promise's
     /// loop. If it has none, or that loop has ended, they run on the thread that ends the promise
-    /// or adds them.
+    /// or adds them. A listener may not block: a wait in it fails as it would on a loop. A panic in
+    /// it goes to the [group's hook](crate::GroupBuilder::on_panic), and stops no other listener.
     #[doc(alias = "addListener")]
     pub fn add_listener(&self, listener: impl FnOnce(&Result<T, PromiseError>) + Send + 'static) {
-        self.0.listen(Listener::Look(Box::new(listener)));
+        state::listen(&self.0, Listener::Look(Box::new(listener)));
     }
 
     /// Gives the result to `callback`, which runs as the last listener.
     pub fn on_complete(self, callback: impl FnOnce(Result<T, PromiseError>) + Send + 'static) {
-        self.0.listen(Listener::Take(Box::new(callback)));
+        state::listen(&self.0, Listener::Take(Box::new(callback)));
     }
 }
 
 impl<T> Promise<T> {
     fn take(&self, waker: Option<&Waker>) -> Poll<Result<T, PromiseError>> {
-        let taken = self.0.cell.poll(waker);
+        let taken = self.0.promise().poll(waker);
         taken.map(|result| result.unwrap_or(Err(PromiseError::Taken)))
     }
 }
@@ -118,7 +137,7 @@ impl<T> Future for Promise<T> {
 
 impl<T> fmt::Debug for Promise<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = if self.0.cell.is_done() {
+        let state = if self.0.promise().is_done() {
             "done"
         } else {
             "pending"

@@ -2,104 +2,118 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
-use std::task::Waker;
+use std::sync::atomic::Ordering::Relaxed;
 
 use loopgroup_core::Task;
+use loopgroup_core::future_cell::{self, Handle, Header as _};
 
 use super::error::PromiseError;
-use crate::inbox::Inbox;
+use super::header::{Header, ListenersRun};
+use crate::inbox::without_blocking;
+use crate::panics;
 use crate::sync::gate::Posted;
 use crate::sync::promise_cell::{Listener, PromiseCell, Then};
 
-pub(super) struct PromiseState<T> {
-    pub(super) cell: PromiseCell<Result<T, PromiseError>>,
-    home: Option<Arc<Inbox>>,
-}
+/// Its task calls the listeners.
+pub(crate) type State<T> = PromiseCell<Result<T, PromiseError>, Task>;
+pub(crate) type StateHandle<T> = Handle<Header, State<T>>;
 
-impl<T: Send + 'static> PromiseState<T> {
-    pub(super) fn new(home: Option<Arc<Inbox>>) -> Self {
-        let cell = PromiseCell::new();
-        Self { cell, home }
-    }
-
-    pub(super) fn complete(self: &Arc<Self>, result: Result<T, PromiseError>) -> bool {
-        let completed = self.cell.complete(result);
-        completed.map(|(then, _)| self.proceed(then)).is_ok()
-    }
-
-    pub(super) fn cancel(self: &Arc<Self>) -> bool {
-        let Ok((then, hook)) = self.cell.cancel(Err(PromiseError::Cancelled)) else {
-            return false;
-        };
-        if let Some(stop_the_work) = hook {
-            stop_the_work();
-        }
-        self.proceed(then);
-        true
-    }
-
-    pub(super) fn listen(self: &Arc<Self>, listener: Listener<Result<T, PromiseError>>) {
-        if let Some(then) = self.cell.listen(listener) {
-            self.proceed(then);
-        }
-    }
-
-    fn proceed(self: &Arc<Self>, then: Then) {
-        match then {
-            Then::Wake(waiters) => waiters.into_iter().for_each(Waker::wake),
-            Then::Notify => {
-                let state = self.clone();
-                let notify = Task::new(move || state.notify());
-                match &self.home {
-                    Some(home) => home.post(Posted::CONTROL, notify).unwrap_or_else(run_here),
-                    None => run_here(notify),
-                }
-            }
-        }
-    }
-
-    /// One listener's panic stops no other. It is raised again at the end, for the loop to report.
-    fn notify(self: Arc<Self>) {
-        let (mut result, mut first_panic) = (None, None);
-        let then = loop {
-            let listener = match self.cell.next_listener(&mut result) {
-                Ok(listener) => listener,
-                Err(then) => break then,
-            };
-            let called = panic::catch_unwind(AssertUnwindSafe(|| match listener {
-                Listener::Look(look) => look(result.as_ref().unwrap_or(&Err(PromiseError::Taken))),
-                Listener::Take(take) => take(result.take().unwrap_or(Err(PromiseError::Taken))),
-            }));
-            first_panic = first_panic.or(called.err());
-        };
-        self.proceed(then);
-        if let Some(payload) = first_panic {
-            panic::resume_unwind(payload);
+impl<T: 'static> future_cell::Outcome<Header, T> for State<T> {
+    #[inline]
+    fn set(state: &StateHandle<T>, result: Result<T, PromiseError>) {
+        // Listeners hold a handle too, so with no other, nobody can learn the result.
+        if !state.is_only() {
+            complete(state, result);
         }
     }
 }
+
+pub(super) fn complete<T>(state: &StateHandle<T>, result: Result<T, PromiseError>) -> bool {
+    let completed = state.promise().complete(result);
+    let proceed = |(then, _)| proceed(state.header(), then);
+    completed.map(proceed).is_ok()
+}
+
+pub(super) fn cancel<T>(state: &StateHandle<T>) -> bool {
+    let Ok((then, hook)) = state.promise().cancel(Err(PromiseError::Cancelled)) else {
+        return false;
+    };
+    // If there is a future, this has its loop drop it instead of polling it again.
+    state.header().is_cancelled.store(true, Relaxed);
+    state.header().wake();
+    if let Some(stop_the_work) = hook {
+        stop_the_work();
+    }
+    proceed(state.header(), then);
+    true
+}
+
+pub(super) fn listen<T: Send + 'static>(
+    state: &StateHandle<T>,
+    listener: Listener<Result<T, PromiseError>>,
+) {
+    let notifier = || {
+        let state = state.clone();
+        Task::new(move || call_listeners(&state))
+    };
+    if let Some(then) = state.promise().listen(listener, notifier) {
+        proceed(state.header(), then);
+    }
+}
+
+fn proceed(header: &Header, then: Then<Task>) {
+    match (then, &header.home) {
+        (Then::Wake(waiters), _) => {
+            waiters.for_each(|waiter| header.contain("a waker", || waiter.wake()));
+        }
+        (Then::Notify(notifier), Some(home)) if header.listeners == ListenersRun::AtHome => {
+            let posted = home.post(Posted::CONTROL, notifier);
+            posted.unwrap_or_else(|notifier| run_here(header, notifier));
+        }
+        (Then::Notify(notifier), _) => run_here(header, notifier),
+    }
+}
+
+fn call_listeners<T>(state: &StateHandle<T>) {
+    let mut result = None;
+    let then = loop {
+        let listener = match state.promise().next_listener(&mut result) {
+            Ok(listener) => listener,
+            Err(then) => break then,
+        };
+        let call = || match listener {
+            Listener::Look(look) => look(result.as_ref().unwrap_or(&Err(PromiseError::Taken))),
+            Listener::Take(take) => take(result.take().unwrap_or(Err(PromiseError::Taken))),
+        };
+        state.header().contain("a promise's listener", call);
+    };
+    proceed(state.header(), then);
+}
+
+type Notifiers = VecDeque<(Task, Option<panics::Reporter>)>;
 
 thread_local! {
     /// `Some` while this thread runs listeners: those that are waiting their turn.
-    static WAITING: RefCell<Option<VecDeque<Task>>> = const { RefCell::new(None) };
+    static WAITING: RefCell<Option<Notifiers>> = const { RefCell::new(None) };
 }
 
-/// Runs `notify` without nesting, so that a long chain of promises cannot overflow the stack.
-fn run_here(notify: Task) {
-    let mut next = Some(notify);
+/// Runs `notifier` without nesting, so that a long chain of promises cannot overflow the stack.
+fn run_here(header: &Header, notifier: Task) {
+    let reporter = header.home.as_ref().and_then(|home| home.reporter());
+    let mut next = Some((notifier, reporter.cloned()));
     // The thread's storage is gone if a promise ends in another thread-local's destructor.
     let _ = WAITING.try_with(|waiting| match &mut *waiting.borrow_mut() {
         Some(waiting) => waiting.extend(next.take()),
         idle => *idle = Some(VecDeque::new()),
     });
-    while let Some(notify) = next {
-        // The panic has been printed, and is not the business of whoever ended the promise.
-        let _ = panic::catch_unwind(AssertUnwindSafe(|| notify.run()));
-        let pop = |waiting: &RefCell<Option<VecDeque<Task>>>| {
-            let task = waiting.borrow_mut().as_mut()?.pop_front();
-            task.or_else(|| waiting.take().and(None))
+    while let Some((notifier, reporter)) = next {
+        // What a listener waited for might be next in this very line.
+        let run = || without_blocking(|| notifier.run());
+        // The notifier may be the last to hold the result.
+        panics::contain_for(reporter.as_ref(), "a destructor", run);
+        let pop = |waiting: &RefCell<Option<Notifiers>>| {
+            let next = waiting.borrow_mut().as_mut()?.pop_front();
+            next.or_else(|| waiting.take().and(None))
         };
         next = WAITING.try_with(pop).ok().flatten();
     }

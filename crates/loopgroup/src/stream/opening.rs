@@ -70,7 +70,7 @@ impl ServerBootstrap {
                     control.blame_close_on(error);
                 }
             };
-            reactor.spawn(future, None, origin);
+            reactor.spawn_detached(future, origin);
         })
     }
 }

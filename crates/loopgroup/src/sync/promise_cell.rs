@@ -16,12 +16,21 @@ pub(crate) enum Listener<T> {
     Take(Box<dyn FnOnce(T) + Send>),
 }
 
-pub(crate) struct PromiseCell<T>(Mutex<State<T>>);
+/// `N` is a notifier: the means to have somebody call `next_listener` until there is none.
+pub(crate) struct PromiseCell<T, N>(Mutex<State<T, N>>);
 
-struct State<T> {
+struct State<T, N> {
     phase: Phase<T>,
+    first_waiter: Option<Waker>,
+    /// Boxed, so that a promise with no listener and one waiter is small.
+    audience: Option<Box<Audience<T, N>>>,
+}
+
+struct Audience<T, N> {
     listeners: VecDeque<Listener<T>>,
-    waiters: Vec<Waker>,
+    /// `Some` while listeners wait for the promise to end.
+    notifier: Option<N>,
+    more_waiters: Vec<Waker>,
 }
 
 enum Phase<T> {
@@ -37,32 +46,43 @@ enum Phase<T> {
 
 /// What is left to do once the lock is released.
 #[must_use]
-pub(crate) enum Then {
-    /// Somebody must call `next_listener` until there is none.
-    Notify,
-    Wake(Vec<Waker>),
+pub(crate) enum Then<N> {
+    Notify(N),
+    Wake(Waiters),
 }
 
-impl<T> PromiseCell<T> {
+pub(crate) struct Waiters(Option<Waker>, Vec<Waker>);
+
+impl Waiters {
+    pub(crate) fn for_each(self, action: impl FnMut(Waker)) {
+        self.0.into_iter().chain(self.1).for_each(action);
+    }
+}
+
+/// What follows the end of a promise, and what a cancel does.
+type Ended<N> = (Then<N>, Option<Hook>);
+
+impl<T, N> PromiseCell<T, N> {
+    #[inline]
     pub(crate) fn new() -> Self {
         Self(Mutex::new(State {
             phase: Phase::Pending(None),
-            listeners: VecDeque::new(),
-            waiters: Vec::new(),
+            first_waiter: None,
+            audience: None,
         }))
     }
 
     /// Hands `outcome` back if the promise has ended already.
-    pub(crate) fn complete(&self, outcome: T) -> Result<(Then, Option<Hook>), T> {
+    pub(crate) fn complete(&self, outcome: T) -> Result<Ended<N>, T> {
         self.end(outcome, |phase| phase.is_open())
     }
 
     /// Like `complete`, but refused once the work has begun. The caller runs the hook.
-    pub(crate) fn cancel(&self, outcome: T) -> Result<(Then, Option<Hook>), T> {
+    pub(crate) fn cancel(&self, outcome: T) -> Result<Ended<N>, T> {
         self.end(outcome, |phase| matches!(phase, Phase::Pending(_)))
     }
 
-    fn end(&self, outcome: T, may: fn(&Phase<T>) -> bool) -> Result<(Then, Option<Hook>), T> {
+    fn end(&self, outcome: T, may: fn(&Phase<T>) -> bool) -> Result<Ended<N>, T> {
         let mut state = lock(&self.0);
         if !may(&state.phase) {
             return Err(outcome);
@@ -100,27 +120,34 @@ impl<T> PromiseCell<T> {
         !lock(&self.0).phase.is_open()
     }
 
-    pub(crate) fn has_listeners(&self) -> bool {
-        !lock(&self.0).listeners.is_empty()
-    }
-
-    pub(crate) fn listen(&self, listener: Listener<T>) -> Option<Then> {
+    /// `notifier` is called under the lock, if one is needed.
+    pub(crate) fn listen(
+        &self,
+        listener: Listener<T>,
+        notifier: impl FnOnce() -> N,
+    ) -> Option<Then<N>> {
         let mut state = lock(&self.0);
-        state.listeners.push_back(listener);
-        let Phase::Done(outcome) = &mut state.phase else {
-            return None;
-        };
-        state.phase = Phase::Notifying(outcome.take());
-        Some(Then::Notify)
+        state.audience().listeners.push_back(listener);
+        match &mut state.phase {
+            Phase::Pending(_) | Phase::Begun => {
+                _ = state.audience().notifier.get_or_insert_with(notifier)
+            }
+            Phase::Notifying(_) => {}
+            Phase::Done(outcome) => {
+                state.phase = Phase::Notifying(outcome.take());
+                return Some(Then::Notify(notifier()));
+            }
+        }
+        None
     }
 
     /// Lends the outcome, through `lent`, with the next listener. Takes it back after the last.
-    pub(crate) fn next_listener(&self, lent: &mut Option<T>) -> Result<Listener<T>, Then> {
+    pub(crate) fn next_listener(&self, lent: &mut Option<T>) -> Result<Listener<T>, Then<N>> {
         let mut state = lock(&self.0);
         if let Phase::Notifying(outcome @ Some(_)) = &mut state.phase {
             *lent = outcome.take();
         }
-        match state.listeners.pop_front() {
+        match state.audience().listeners.pop_front() {
             Some(listener) => Ok(listener),
             None => Err(state.settle(lent.take())),
         }
@@ -132,24 +159,45 @@ impl<T> PromiseCell<T> {
         if let Phase::Done(outcome) = &mut state.phase {
             return Poll::Ready(outcome.take());
         }
-        if let Some(waker) = waker
-            && !state.waiters.iter().any(|known| known.will_wake(waker))
-        {
-            state.waiters.push(waker.clone());
+        if let Some(waker) = waker {
+            state.add_waiter(waker);
         }
         Poll::Pending
     }
 }
 
-impl<T> State<T> {
-    fn settle(&mut self, outcome: Option<T>) -> Then {
-        if self.listeners.is_empty() {
-            self.phase = Phase::Done(outcome);
-            Then::Wake(mem::take(&mut self.waiters))
-        } else {
-            self.phase = Phase::Notifying(outcome);
-            Then::Notify
+impl<T, N> State<T, N> {
+    fn audience(&mut self) -> &mut Audience<T, N> {
+        self.audience.get_or_insert_with(|| {
+            Box::new(Audience {
+                listeners: VecDeque::new(),
+                notifier: None,
+                more_waiters: Vec::new(),
+            })
+        })
+    }
+
+    fn add_waiter(&mut self, waker: &Waker) {
+        let Some(first) = &self.first_waiter else {
+            self.first_waiter = Some(waker.clone());
+            return;
+        };
+        if !first.will_wake(waker) {
+            let more = &mut self.audience().more_waiters;
+            if !more.iter().any(|known| known.will_wake(waker)) {
+                more.push(waker.clone());
+            }
         }
+    }
+
+    fn settle(&mut self, outcome: Option<T>) -> Then<N> {
+        if let Some(notifier) = self.audience.as_mut().and_then(|it| it.notifier.take()) {
+            self.phase = Phase::Notifying(outcome);
+            return Then::Notify(notifier);
+        }
+        self.phase = Phase::Done(outcome);
+        let more = self.audience.take().map(|it| it.more_waiters);
+        Then::Wake(Waiters(self.first_waiter.take(), more.unwrap_or_default()))
     }
 }
 

@@ -137,7 +137,6 @@ pub(crate) fn panic_message(payload: Box<dyn Any + Send>) -> String {
     let literal = payload.downcast_ref::<&str>().copied();
     let formatted = payload.downcast_ref::<String>().map(String::as_str);
     let message = literal.or(formatted).unwrap_or("(not text)").to_owned();
-    let dropped = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(payload)));
-    std::mem::forget(dropped);
+    crate::panics::discard(payload);
     message
 }

@@ -24,11 +24,6 @@ impl Counter {
         self.set(self.get().wrapping_add(amount as u64));
     }
 
-    /// For a counter that has several writers, all of which must use this.
-    pub(crate) fn add_from_any_thread(&self, amount: usize) {
-        self.0.fetch_add(amount as u64, Relaxed);
-    }
-
     #[inline]
     pub(crate) fn subtract(&self, amount: usize) {
         self.set(self.get().wrapping_sub(amount as u64));
@@ -52,7 +47,6 @@ pub(crate) struct Stats {
     pub(crate) timers: Counter,
     pub(crate) turns: Counter,
     pub(crate) wake_ups: Counter,
-    pub(crate) panics: Counter,
     pub(crate) accept_errors: Counter,
     pub(crate) busy: Stopwatch,
 }

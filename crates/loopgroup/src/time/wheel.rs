@@ -7,8 +7,7 @@
 
 use std::num::NonZeroU32;
 
-use slab::Slab;
-
+use crate::paged_slab::PagedSlab;
 use crate::time::clock::Time;
 
 const DIGIT_BITS: u32 = 6;
@@ -24,7 +23,7 @@ pub(crate) struct TimerKey {
 }
 
 pub(crate) struct Wheel<T> {
-    entries: Slab<Entry<T>>,
+    entries: PagedSlab<Entry<T>>,
     buckets: Box<[[Bucket; BUCKETS]; LEVELS]>,
     /// A bit for each bucket that is not empty.
     occupied: [u64; LEVELS],
@@ -58,7 +57,7 @@ const EMPTY: Bucket = Bucket {
 impl<T> Wheel<T> {
     pub(crate) fn new() -> Self {
         Self {
-            entries: Slab::new(),
+            entries: PagedSlab::default(),
             buckets: Box::new([[EMPTY; BUCKETS]; LEVELS]),
             occupied: [0; LEVELS],
             cursor: 0,
@@ -75,7 +74,7 @@ impl<T> Wheel<T> {
     #[inline]
     pub(crate) fn next_key(&self) -> TimerKey {
         TimerKey {
-            index: self.entries.vacant_key() as u32,
+            index: self.entries.vacant_key(),
             serial: self.last_serial.checked_add(1).unwrap_or(NonZeroU32::MIN),
         }
     }
@@ -97,12 +96,12 @@ impl<T> Wheel<T> {
 
     #[inline]
     pub(crate) fn get_mut(&mut self, key: TimerKey) -> Option<&mut T> {
-        let entry = self.entries.get_mut(key.index as usize)?;
+        let entry = self.entries.get_mut(key.index)?;
         (entry.serial == key.serial).then_some(&mut entry.value)
     }
 
     pub(crate) fn deadline(&self, key: TimerKey) -> Option<Time> {
-        let entry = self.entries.get(key.index as usize)?;
+        let entry = self.entries.get(key.index)?;
         (entry.serial == key.serial).then_some(Time(entry.deadline))
     }
 
@@ -137,7 +136,7 @@ impl<T> Wheel<T> {
             self.clear(level, digit);
             let mut index = bucket.first;
             while index != NIL {
-                let next = self.entries[index as usize].next;
+                let next = self.entries[index].next;
                 self.link(index);
                 index = next;
             }
@@ -148,12 +147,13 @@ impl<T> Wheel<T> {
     pub(crate) fn take_all(&mut self) -> Vec<T> {
         *self.buckets = [[EMPTY; BUCKETS]; LEVELS];
         self.occupied = [0; LEVELS];
-        self.entries.drain().map(|entry| entry.value).collect()
+        let entries = std::mem::take(&mut self.entries).into_values();
+        entries.map(|entry| entry.value).collect()
     }
 
     #[inline]
     fn first_bucket(&self) -> Option<(usize, usize)> {
-        if self.entries.is_empty() {
+        if self.entries.len() == 0 {
             return None;
         }
         let level = self.occupied.iter().position(|bits| *bits != 0)?;
@@ -169,7 +169,7 @@ impl<T> Wheel<T> {
 
     #[inline]
     fn link(&mut self, index: u32) {
-        let deadline = self.entries[index as usize].deadline;
+        let deadline = self.entries[index].deadline;
         let (level, digit) = self.place_of(deadline);
         self.occupied[level] |= 1 << digit;
         let bucket = &mut self.buckets[level][digit];
@@ -177,24 +177,24 @@ impl<T> Wheel<T> {
         let previous = std::mem::replace(&mut bucket.last, index);
         match previous {
             NIL => bucket.first = index,
-            _ => self.entries[previous as usize].next = index,
+            _ => self.entries[previous].next = index,
         }
-        let entry = &mut self.entries[index as usize];
+        let entry = &mut self.entries[index];
         (entry.previous, entry.next) = (previous, NIL);
     }
 
     #[inline]
     fn unlink(&mut self, index: u32) -> T {
-        let entry = self.entries.remove(index as usize);
+        let entry = self.entries.remove(index);
         let (level, digit) = self.place_of(entry.deadline);
         let bucket = &mut self.buckets[level][digit];
         match entry.previous {
             NIL => bucket.first = entry.next,
-            previous => self.entries[previous as usize].next = entry.next,
+            previous => self.entries[previous].next = entry.next,
         }
         match entry.next {
             NIL => bucket.last = entry.previous,
-            next => self.entries[next as usize].previous = entry.previous,
+            next => self.entries[next].previous = entry.previous,
         }
         if bucket.first == NIL {
             self.clear(level, digit);

@@ -60,14 +60,14 @@ pub(super) struct State {
 }
 
 impl State {
-    pub(super) fn new(listeners: usize) -> Self {
+    pub(super) fn new(listeners: usize, boss: &LoopShared) -> Self {
         Self {
             connections: AtomicUsize::new(0),
             give_back: OnceLock::new(),
             is_closing: AtomicBool::new(false),
             started: Mutex::default(),
             unended: AtomicUsize::new(listeners),
-            closed: Latch::new(),
+            closed: Latch::reporting_to(&boss.inbox),
         }
     }
 }

@@ -226,7 +226,7 @@ impl ServerBootstrap {
             options: Arc::new(self.child_options.clone()),
             setup,
             max_connections: self.max_connections,
-            state: State::new(sockets.len()),
+            state: State::new(sockets.len(), &self.boss.loops()[0].0),
         });
         for (event_loop, socket) in sockets {
             let post = Post::new(socket, acceptor.clone());

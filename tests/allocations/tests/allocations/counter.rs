@@ -4,6 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 thread_local!(static COUNT: Cell<usize> = const { Cell::new(0) });
+thread_local!(static HELD: Cell<isize> = const { Cell::new(0) });
 
 struct Counting;
 
@@ -11,15 +12,17 @@ struct Counting;
 static ALLOCATOR: Counting = Counting;
 
 // SAFETY: Every call goes to `System`; the provided `realloc` and `alloc_zeroed` call these two.
-// The count has no destructor and needs no allocation, so it works whenever a thread does.
+// The counts have no destructor and need no allocation, so they work whenever a thread does.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         COUNT.set(COUNT.get() + 1);
+        HELD.set(HELD.get() + layout.size() as isize);
         // SAFETY: The caller keeps the same contract.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        HELD.set(HELD.get() - layout.size() as isize);
         // SAFETY: The caller keeps the same contract, and the block came from `System`.
         unsafe { System.dealloc(block, layout) }
     }
@@ -28,4 +31,9 @@ unsafe impl GlobalAlloc for Counting {
 /// How often this thread has allocated.
 pub(crate) fn allocations() -> usize {
     COUNT.get()
+}
+
+/// The bytes that this thread has allocated, less those that it has freed.
+pub(crate) fn bytes_held() -> isize {
+    HELD.get()
 }

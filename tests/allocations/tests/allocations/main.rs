@@ -9,6 +9,7 @@ use std::time::Duration;
 use loopgroup::{EventLoop, EventLoopGroup, Pipeline, ServerBootstrap};
 use support::{Echo, PATIENCE, TestBackend, connect, on_every_backend, pattern};
 
+mod bursts;
 mod counter;
 
 on_every_backend!(

@@ -34,6 +34,7 @@ const _: () = {
         ChannelId,
         ChannelTimer,
         Pause,
+        Interval,
         Sleep,
         Timeout<Sleep>,
     )>();

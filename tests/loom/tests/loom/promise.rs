@@ -24,15 +24,15 @@ enum Steps {
     AskThenListen,
 }
 
-type Cell = PromiseCell<Outcome>;
+type Cell = PromiseCell<Outcome, ()>;
 
 /// What the engine does with each step's result.
-fn proceed(cell: &Cell, mut then: Then) {
+fn proceed(cell: &Cell, mut then: Then<()>) {
     let mut lent = None;
     loop {
         match then {
-            Then::Wake(waiters) => return waiters.into_iter().for_each(Waker::wake),
-            Then::Notify => match cell.next_listener(&mut lent) {
+            Then::Wake(waiters) => return waiters.for_each(Waker::wake),
+            Then::Notify(()) => match cell.next_listener(&mut lent) {
                 Ok(Listener::Look(look)) => look(lent.as_ref().unwrap()),
                 Ok(Listener::Take(take)) => take(lent.take().unwrap()),
                 Err(next) => then = next,
@@ -58,7 +58,7 @@ fn cancel(cell: &Cell) -> bool {
 
 fn listen(cell: &Cell, steps: Steps, listener: impl FnOnce(&Outcome) + Send + 'static) {
     let is_left = steps == Steps::AskThenListen && !cell.is_done();
-    if let Some(then) = cell.listen(Listener::Look(Box::new(listener)))
+    if let Some(then) = cell.listen(Listener::Look(Box::new(listener)), || ())
         && !is_left
     {
         proceed(cell, then);

@@ -39,10 +39,17 @@ pub(crate) struct CallTracker {
 
 #[derive(Default)]
 struct Calls {
-    /// The calls into user code that are under way, with their start. The outermost is first.
-    nested: Vec<(Activity, Time)>,
-    /// Of the latest outermost call, which may have returned.
+    /// The calls into user code that are under way. The outermost is first.
+    nested: Vec<Call>,
+    /// Due from the start of a call until the watchdog finds none that it might report.
     attention: Attention,
+}
+
+struct Call {
+    activity: Activity,
+    began: Time,
+    /// It was named in a report, or a call inside it was.
+    is_reported: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -77,10 +84,12 @@ impl CallTracker {
     pub(crate) fn enter(&self, activity: Activity) {
         self.thread.get_or_init(thread::current);
         let mut calls = lock(&self.calls);
-        if calls.nested.is_empty() {
-            calls.attention = Attention::Due;
-        }
-        calls.nested.push((activity, Clock::System.now()));
+        calls.attention = Attention::Due;
+        calls.nested.push(Call {
+            activity,
+            began: Clock::System.now(),
+            is_reported: false,
+        });
         drop(calls);
         if self.bell.is_awaited.load(Relaxed) {
             self.bell.ring();
@@ -99,26 +108,29 @@ impl CallTracker {
             return Finding::Quiet;
         }
         let now = Clock::System.now();
-        let (Some(&(outermost, began)), Some(thread)) = (calls.nested.first(), self.thread.get())
-        else {
+        let unreported = calls.nested.iter().position(|call| !call.is_reported);
+        let (Some(oldest), Some(thread)) = (unreported, self.thread.get()) else {
             // More is likely to come, and one more look is cheaper than a bell for every call.
             calls.attention = Attention::Done;
             return Finding::Active(now.after(threshold));
         };
-        let duration = now.since(began);
-        if duration < threshold {
+        let began = calls.nested[oldest].began;
+        if now.since(began) < threshold {
             return Finding::Active(began.after(threshold));
         }
-        calls.attention = Attention::Done;
         self.stalls.add(1);
-        // An inner call says more, unless it is just one of many short ones.
-        let is_culprit = |(_, began): &&(_, Time)| now.since(*began) >= threshold / 2;
-        let culprit = calls.nested.iter().rfind(is_culprit);
+        // An inner call says more, unless it is just one of many short ones. One that is passed
+        // over for being young stays unreported, in case it is the one that never returns.
+        let is_culprit = |call: &Call| now.since(call.began) >= threshold / 2;
+        let culprit = calls.nested.iter().rposition(is_culprit).unwrap_or(oldest);
+        for call in &mut calls.nested[..=culprit] {
+            call.is_reported = true;
+        }
         Finding::Stalled(StallReport {
             loop_index: self.loop_index,
             thread: thread.clone(),
-            activity: culprit.map_or(outermost, |call| call.0),
-            duration,
+            activity: calls.nested[culprit].activity,
+            duration: now.since(calls.nested[0].began),
         })
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
-use loopgroup::policy::{RejectReason, Select, Turn};
+use loopgroup::policy::RejectReason;
 use loopgroup::{EventLoop, EventLoopGroup};
 use support::{Journal, TestBackend, connect, on_every_backend, uninterrupted, value};
 
 use super::mocks::Mock;
 use super::parts::{assert_echoes, echo_server};
-use crate::props::{HOUR, MS, ZERO, assert_cancelled, assert_mentions, on};
+use crate::props::{HOUR, MS, ZERO, assert_cancelled, on};
 
 on_every_backend!(
     a_spinning_selector_is_slowed_and_still_serves,
@@ -119,20 +119,4 @@ fn a_dead_selector_closes_its_connections_and_listeners(backend: &TestBackend) {
         uninterrupted(|| client.read(&mut [0])).unwrap_err().kind(),
         io::ErrorKind::ConnectionReset
     );
-}
-
-#[test]
-fn a_strategy_that_panics_fails_its_loop() {
-    let strategy = || |_: &Turn| -> Select { panic!("broken") };
-    let group = EventLoopGroup::builder()
-        .threads(2)
-        .select_strategy(strategy)
-        .build()
-        .unwrap();
-    let report = value(group.terminated());
-    assert_mentions(
-        report,
-        &["loop 0 failed", "loop 1 failed", "panicked: broken"],
-    );
-    assert!(group.next().execute(|| ()).is_err());
 }

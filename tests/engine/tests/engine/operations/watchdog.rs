@@ -9,6 +9,7 @@ use loopgroup::{
 use support::{Journal, TestBackend, connect, eventually, on_every_backend, outcome, value};
 
 use super::hold;
+use crate::props::on_drop;
 
 on_every_backend!(
     a_stuck_task_is_reported_once_with_its_origin_while_it_is_stuck,
@@ -16,6 +17,7 @@ on_every_backend!(
     a_stuck_handler_is_reported_with_its_type_and_peer,
     after_an_upgrade_the_new_handler_is_named,
     short_calls_inside_a_long_one_neither_hide_it_nor_take_the_blame,
+    a_call_that_sticks_inside_a_reported_one_is_reported_too,
     work_below_the_threshold_is_no_stall,
     a_panic_in_the_hook_or_in_a_task_does_not_blind_it,
     a_manual_loop_on_a_virtual_clock_is_watched_in_real_time,
@@ -159,6 +161,21 @@ fn short_calls_inside_a_long_one_neither_hide_it_nor_take_the_blame(backend: &Te
         let origin = stalls.next(|_| true).activity().location();
         origin.is_some_and(|it| it.file() == file!())
     });
+}
+
+fn a_call_that_sticks_inside_a_reported_one_is_reported_too(backend: &TestBackend) {
+    let stalls = Stalls::default();
+    let group = stalls.watch(backend).build().unwrap();
+    let in_a_destructor = |it: &StallReport| it.activity().to_string() == "a destructor";
+    let outer = move || {
+        stalls.next(|it| it.activity().location().is_some());
+        // The loop makes a call of its own to drop a cancelled timer's closure.
+        let inner = on_drop(move || drop(stalls.next(in_a_destructor)));
+        let timer = loopgroup::schedule_local(Duration::MAX, || drop(inner));
+        timer.cancel()
+    };
+    assert!(value(group.next().submit(outer).unwrap()));
+    assert_eq!(group.metrics().panics(), 0);
 }
 
 fn work_below_the_threshold_is_no_stall(backend: &TestBackend) {

@@ -2,6 +2,9 @@
 
 #![allow(dead_code)]
 
+#[allow(unreachable_pub)]
+#[path = "../../../../../crates/loopgroup-core/src/future_cell.rs"]
+pub(crate) mod future_cell;
 #[path = "../../../../../crates/loopgroup/src/sync/gate.rs"]
 pub(crate) mod gate;
 #[path = "../../../../../crates/loopgroup/src/sync/mailbox.rs"]

@@ -47,6 +47,8 @@ fn weakened(ordering: Ordering) -> Ordering {
     match (ATOMICS.get(), ordering) {
         (Atomics::WithoutAcquire, Ordering::Acquire)
         | (Atomics::WithoutRelease, Ordering::Release) => Ordering::Relaxed,
+        (Atomics::WithoutAcquire, Ordering::AcqRel) => Ordering::Release,
+        (Atomics::WithoutRelease, Ordering::AcqRel) => Ordering::Acquire,
         _ => ordering,
     }
 }
@@ -80,6 +82,14 @@ macro_rules! weakenable {
                 self.word().store(value, weakened(ordering));
             }
 
+            pub(crate) fn fetch_add(&self, amount: $word, ordering: Ordering) -> $word {
+                self.word().fetch_add(amount, weakened(ordering))
+            }
+
+            pub(crate) fn fetch_sub(&self, amount: $word, ordering: Ordering) -> $word {
+                self.word().fetch_sub(amount, weakened(ordering))
+            }
+
             pub(crate) fn fetch_and(&self, mask: $word, ordering: Ordering) -> $word {
                 self.word().fetch_and(mask, weakened(ordering))
             }
@@ -106,5 +116,6 @@ macro_rules! weakenable {
     };
 }
 
+weakenable!(AtomicU32, u32);
 weakenable!(AtomicU64, u64);
 weakenable!(AtomicUsize, usize);
