@@ -19,7 +19,12 @@ fn group_of(builder: GroupBuilder, blocking_threads: usize) -> EventLoopGroup {
 
 fn connect(group: &EventLoopGroup, bootstrap: &Bootstrap) -> Promise<io::Result<()>> {
     let bootstrap = bootstrap.clone();
-    let connect = async move || Ok(bootstrap.connect_stream("db.test:1").await?.abort());
+    let connect = async move || {
+        bootstrap
+            .connect_stream("db.test:1")
+            .await
+            .map(|it| it.abort())
+    };
     group.next().spawn_with(connect).unwrap()
 }
 
