@@ -41,6 +41,10 @@ macro_rules! __catalogue {
                 a_refused_connect_is_reported_with_its_error_left_in_the_socket,
                 a_pipe_can_be_watched if unix,
             }
+            seam::bulk {
+                a_stream_that_turns_busy_and_quiet_again_loses_no_byte,
+                a_stream_that_was_busy_rests_and_reports_how_it_ends,
+            }
             seam::detach {
                 detached_comes_once_and_last,
                 an_unused_source_of_any_role_can_be_detached,

@@ -35,7 +35,7 @@ pub use policy::{
     Chooser, ChooserFactory, Executor, RejectedExecutionHandler, SelectStrategy,
     SelectStrategyFactory, TaskQueue, TaskQueueFactory, ThreadFactory,
 };
-pub use readiness::{PollEvents, Poller, PollingSelector, Trigger};
+pub use readiness::{BulkReads, PollEvents, Poller, PollingSelector, Trigger};
 pub use seam::{
     Accepted, Capability, Event, Interest, Op, Ready, Received, Refused, Role, Selector,
     SelectorConfig, SelectorProvider, Sent, Source, Token, TokenMap,

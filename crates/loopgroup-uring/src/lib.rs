@@ -14,12 +14,12 @@
 //! - **Receives share a ring of the pool's buffers**, so an idle stream holds none. The ring
 //!   starts with four, and doubles when it runs dry. Streams that found it dry wait in line and
 //!   get a buffer or two each, ahead of all others: a flood cannot starve them.
-//! - **Bulk data stays in the cache.** The larger the reads, the fewer buffers are on offer, so
-//!   that a turn receives about 256 KiB at most. The turn after it only sends, and so frees the
-//!   same buffers for the next. (Receive bundles measure no faster.)
+//! - **A busy stream leaves the ring.** Once a receive fills its buffer and leaves input behind, the
+//!   stream is polled, and gets one large read by a plain system call in each turn. A large reply
+//!   to that is sent at once too. So bulk data stays in the cache, and a pause holds at once.
 //! - **A receive ends after 256 KiB**, and starts again only if the stream is still being read.
 //!   That bounds what arrives after a pause. Without [`Feature::ReceiveLimit`] the bound is the
-//!   ring, which then stops at 44 buffers, and a stream that fills a buffer gets one at a time.
+//!   ring, which then stops at 44 buffers.
 //! - **A send never waits in the kernel.** A waiting send to a peer that has half closed is
 //!   handed to a kernel thread, one for each connection. So a send that finds the socket full
 //!   comes back, and an edge-triggered poll says when to try again.

@@ -2,6 +2,7 @@
 
 pub(crate) mod accept;
 pub(crate) mod arm;
+pub(crate) mod bulk;
 pub(crate) mod detach;
 pub(crate) mod dropping;
 pub(crate) mod end_of_input;

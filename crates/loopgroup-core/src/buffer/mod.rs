@@ -1,5 +1,6 @@
 //! The bytes that cross the seam, and the pool that they return to.
 
+mod aligned;
 mod batch;
 mod chunk;
 mod panics;

@@ -6,26 +6,32 @@ use std::sync::Arc;
 use bytes::{Buf, BytesMut};
 
 use super::Batch;
+use super::aligned::AlignedBuffers;
 use super::pipes::Pipes;
 use super::small::SmallBuffers;
 
 const DEFAULT_BUFFER_SIZE: usize = 32 * 1024;
 const MAX_SPARE_BUFFERS: usize = 256;
+/// A large buffer has the size of this many receive buffers.
+const LARGE_FACTOR: usize = 4;
+const MAX_SPARE_LARGE_BUFFERS: usize = 16;
 const MAX_SPARE_BATCHES: usize = 1024;
 /// A batch that once held a long list is freed, so that the pool stays small.
 const MAX_SPARE_BATCH_CHUNKS: usize = 16;
 
-/// One loop's receive buffers, all of one size, and smaller ones for copies. Clones share the pool.
+/// One loop's receive buffers, all of one size; smaller ones for copies; and ones of four times the
+/// size, for [`BulkReads`](crate::BulkReads). Clones share the pool.
 ///
-/// The pool allocates when it is empty. It keeps at most 256 spare receive buffers, and 2 MiB of
-/// the smaller ones. It hands out the one that it was given last, which is the likeliest to be in
-/// the cache.
+/// The pool allocates when it is empty. It keeps at most 256 spare receive buffers, 16 large ones,
+/// and 2 MiB of the smaller ones. It hands out the one that it was given last, which is the
+/// likeliest to be in the cache.
 #[derive(Clone)]
 pub struct BufferPool(Rc<Spares>);
 
 struct Spares {
     buffer_size: usize,
-    buffers: RefCell<Vec<BytesMut>>,
+    buffers: RefCell<AlignedBuffers>,
+    large: RefCell<AlignedBuffers>,
     small: RefCell<SmallBuffers>,
     batches: RefCell<Vec<Batch>>,
     pipes: Arc<Pipes>,
@@ -35,9 +41,11 @@ impl BufferPool {
     /// A pool of buffers of `buffer_size` bytes, brought into the range from 1 B to 1 MiB.
     /// The default pool has buffers of 32 KiB.
     pub fn new(buffer_size: usize) -> Self {
+        let buffer_size = buffer_size.clamp(1, 1 << 20);
         Self(Rc::new(Spares {
-            buffer_size: buffer_size.clamp(1, 1 << 20),
-            buffers: RefCell::default(),
+            buffer_size,
+            buffers: AlignedBuffers::new(buffer_size, MAX_SPARE_BUFFERS).into(),
+            large: AlignedBuffers::new(LARGE_FACTOR * buffer_size, MAX_SPARE_LARGE_BUFFERS).into(),
             small: RefCell::default(),
             batches: RefCell::default(),
             pipes: Arc::default(),
@@ -53,8 +61,24 @@ impl BufferPool {
     /// An empty buffer with a capacity of [`buffer_size`](Self::buffer_size).
     #[inline]
     pub fn take(&self) -> BytesMut {
-        let spare = self.0.buffers.borrow_mut().pop();
-        spare.unwrap_or_else(|| BytesMut::with_capacity(self.buffer_size()))
+        self.0.buffers.borrow_mut().take()
+    }
+
+    #[inline]
+    pub(crate) fn large_size(&self) -> usize {
+        LARGE_FACTOR * self.buffer_size()
+    }
+
+    #[inline]
+    pub(crate) fn take_large(&self) -> BytesMut {
+        self.0.large.borrow_mut().take()
+    }
+
+    /// `buffer` must be as [`take_large`](Self::take_large) made it, but for its length.
+    #[inline]
+    pub(crate) fn give_large(&self, mut buffer: BytesMut) {
+        buffer.clear();
+        self.0.large.borrow_mut().give(buffer);
     }
 
     /// An empty buffer for a message of `len` bytes, or of [`buffer_size`](Self::buffer_size) if
@@ -72,21 +96,34 @@ impl BufferPool {
     #[inline]
     pub fn give(&self, mut buffer: BytesMut) {
         buffer.advance(buffer.len());
-        let size = self.buffer_size();
         // Only a sole owner can take back what it has advanced over.
         let is_unshared = grow(&mut buffer);
-        // A slice grows piecemeal. It would pin all the rest of its allocation.
-        if grow(&mut buffer) && (!buffer.try_reclaim(size) || grow(&mut buffer)) {
+        // A whole buffer has now found all its room. A slice finds it a byte at a time.
+        if grow(&mut buffer) && !self.widen_slice(&mut buffer) {
             return;
         }
-        if buffer.capacity() == size {
-            let mut buffers = self.0.buffers.borrow_mut();
-            if buffers.len() < MAX_SPARE_BUFFERS {
-                buffers.push(buffer);
-            }
+        let spares = &*self.0;
+        if buffer.capacity() == spares.buffer_size {
+            spares.buffers.borrow_mut().give(buffer);
         } else if is_unshared {
-            self.0.small.borrow_mut().give(buffer);
+            if spares.buffers.borrow().fits(&buffer) {
+                spares.buffers.borrow_mut().give(buffer);
+            } else if spares.large.borrow().fits(&buffer) {
+                spares.large.borrow_mut().give(buffer);
+            } else {
+                spares.small.borrow_mut().give(buffer);
+            }
         }
+    }
+
+    /// Returns whether the last `slice` of an allocation has become the whole of it. A part must
+    /// not be kept, since it would pin all the rest.
+    #[inline(never)]
+    fn widen_slice(&self, slice: &mut BytesMut) -> bool {
+        let _ = slice.try_reclaim(self.large_size()) || slice.try_reclaim(self.buffer_size());
+        // The room may have stopped short of the padding in front.
+        grow(slice);
+        !grow(slice)
     }
 
     /// Whether a read of `len` bytes should keep the buffer that it landed in: from a quarter of
@@ -155,6 +192,7 @@ impl fmt::Debug for BufferPool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("BufferPool")
             .field("buffer_size", &self.buffer_size())
+            .field("large", &self.0.large.borrow().len())
             .field("small", &self.0.small.borrow().len())
             .field("spare", &self.0.buffers.borrow().len())
             .finish()

@@ -13,7 +13,7 @@ pub(super) struct SmallBuffers([Vec<BytesMut>; SIZES]);
 
 impl SmallBuffers {
     /// An empty buffer with room for `len` bytes: 64, or else less than twice as many.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, len: usize) -> BytesMut {
         let size = len.max(SMALLEST).next_power_of_two();
         match self.spares_of(size) {
@@ -25,7 +25,7 @@ impl SmallBuffers {
     }
 
     /// `buffer` must be empty, and the whole of its allocation.
-    #[inline]
+    #[inline(always)]
     pub(super) fn give(&mut self, buffer: BytesMut) {
         if let Some(spares) = self.spares_of(buffer.capacity())
             && spares.len() < MAX_SPARES_OF_A_SIZE

@@ -4,16 +4,17 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::read_buffers::ReadBuffers;
 use super::watched::{Input, Reading, Sending, Watched};
 use super::{PollEvents, Poller, Trigger, socket};
 use crate::{
-    Accepted, Batch, Event, Interest, Op, Ready, Refused, Role, Selector, SelectorConfig, Sent,
-    Token, TokenMap,
+    Accepted, Batch, BufferPool, BytesMut, Event, Interest, Op, Ready, Received, Refused, Role,
+    Selector, SelectorConfig, Sent, Token, TokenMap,
 };
 
-/// Buffers or connections after which a source waits for the next `select`.
+/// Reads or connections after which a source waits for the next `select`.
 const READS_PER_ROUND: usize = 16;
+/// A bulk read counts as this many.
+const BULK_READ_WEIGHT: usize = 4;
 /// Calls of one kind are made in a row, which keeps the kernel's code and ours in the cache.
 const READS_IN_A_ROW: usize = 32;
 /// A row ends early at this many bytes, so that they are still in the cache when they are sent.
@@ -38,7 +39,9 @@ pub struct PollingSelector<P: Poller> {
     /// Reads that the first of `round` has had.
     reads: usize,
     next_round: Vec<Token>,
-    buffers: ReadBuffers,
+    pool: BufferPool,
+    /// The next read lands in it, unless it is a bulk read.
+    buffer: BytesMut,
     last_row: Row,
 }
 
@@ -60,7 +63,8 @@ impl<P: Poller> PollingSelector<P> {
             round: VecDeque::new(),
             reads: 0,
             next_round: Vec::new(),
-            buffers: ReadBuffers::new(config.pool()),
+            pool: config.pool().clone(),
+            buffer: config.pool().take(),
             last_row: Row::Reads,
         }
     }
@@ -211,13 +215,17 @@ impl<P: Poller> PollingSelector<P> {
             self.reads += 1;
             if let Some(Some(watched)) = self.sources.get_mut(token) {
                 if watched.can_read() {
-                    let before = self.events.len();
-                    let report = |event| self.events.push_back((token, event));
-                    match watched.role {
-                        Role::Listener => accept(watched).into_iter().for_each(report),
-                        _ => bytes += receive(watched, &mut self.buffers, report),
+                    self.reads += usize::from(watched.bulk.is_on()) * (BULK_READ_WEIGHT - 1);
+                    let event = match watched.role {
+                        Role::Listener => accept(watched),
+                        _ => receive(watched, &mut self.buffer, &self.pool),
+                    };
+                    if let Some(Event::Received(received)) = &event {
+                        bytes += received.bytes().len();
                     }
-                    self.reads += (self.events.len() - before).saturating_sub(1);
+                    if let Some(event) = event {
+                        self.events.push_back((token, event));
+                    }
                 }
                 // It may be paused before it is read again.
                 if watched.can_read() && self.reads < READS_PER_ROUND {
@@ -313,30 +321,34 @@ fn send(watched: &mut Watched, batch: Batch) -> Option<Sent> {
     }
 }
 
-/// Reads once, and returns the count of bytes.
+/// Reads once.
 #[inline(always)]
-fn receive(
-    watched: &mut Watched,
-    buffers: &mut ReadBuffers,
-    mut report: impl FnMut(Event),
-) -> usize {
-    match buffers.read(&watched.source) {
-        Ok(delivery) if delivery.bytes == 0 => {
+fn receive(watched: &mut Watched, buffer: &mut BytesMut, pool: &BufferPool) -> Option<Event> {
+    let is_bulk = watched.bulk.is_on();
+    let (result, room) = if is_bulk {
+        (watched.bulk.read(&watched.source, pool), pool.large_size())
+    } else {
+        let result = socket::receive(&watched.source, buffer);
+        (result.map(|_| pool.claim(buffer)), pool.buffer_size())
+    };
+    match result {
+        Ok(bytes) if bytes.is_empty() => {
+            pool.give(bytes);
             watched.reading = Reading::Ended;
-            report(Event::Eof);
+            Some(Event::Eof)
         }
-        Ok(delivery) => {
-            if !delivery.is_full && watched.input == Input::Available {
+        Ok(bytes) => {
+            let is_full = bytes.len() == room;
+            if is_full {
+                watched.bulk.start();
+            } else if watched.input == Input::Available {
                 watched.input = Input::Drained;
             }
-            for index in 0..delivery.buffers {
-                report(Event::Received(buffers.claim(&delivery, index)));
-            }
-            return delivery.bytes;
+            // A bulk read is answered before the next, while its bytes are in the cache.
+            Some(Event::Received(Received::new(bytes, is_full && !is_bulk)))
         }
-        Err(error) => on_read_error(watched, error).into_iter().for_each(report),
+        Err(error) => on_read_error(watched, error),
     }
-    0
 }
 
 fn accept(watched: &mut Watched) -> Option<Event> {

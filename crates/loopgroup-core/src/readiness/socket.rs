@@ -4,7 +4,7 @@ use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 
 use bytes::BytesMut;
-use socket2::{MaybeUninitSlice, SockAddr, SockRef, Socket};
+use socket2::{SockAddr, SockRef, Socket};
 
 use crate::{Accepted, Batch, Source};
 
@@ -90,24 +90,6 @@ pub(super) fn receive(stream: &Source, buffer: &mut BytesMut) -> io::Result<usiz
     // SAFETY: `recv` initialised the first `count` bytes of the spare room that it was given.
     unsafe { buffer.set_len(buffer.len() + count) };
     Ok(count)
-}
-
-/// Reads into the spare room of `buffers`, filling each before the next.
-#[inline(never)]
-pub(super) fn receive_scattered<const N: usize>(
-    stream: &Source,
-    buffers: &mut [BytesMut; N],
-) -> io::Result<usize> {
-    let rooms = buffers.each_mut().map(BytesMut::spare_capacity_mut);
-    let (count, _) = SockRef::from(stream).recv_vectored(&mut rooms.map(MaybeUninitSlice::new))?;
-    let mut left = count;
-    for buffer in buffers {
-        let part = left.min(buffer.capacity() - buffer.len());
-        // SAFETY: The call initialised the first `count` bytes of the rooms, taken in order.
-        unsafe { buffer.set_len(buffer.len() + part) };
-        left -= part;
-    }
-    Ok(count - left)
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Poller, Trigger, socket};
+use super::{BulkReads, Poller, Trigger, socket};
 use crate::{Batch, Interest, Ready, Role, Source, Token};
 
 pub(super) struct Watched {
@@ -10,6 +10,7 @@ pub(super) struct Watched {
     pub(super) role: Role,
     pub(super) reading: Reading,
     pub(super) input: Input,
+    pub(super) bulk: BulkReads,
     pub(super) sending: Sending,
     pub(super) armed: Option<Interest>,
     /// Whether the token is in the selector's list of sources to read.
@@ -70,6 +71,7 @@ impl Watched {
             role,
             reading: Reading::Paused,
             input: Input::Drained,
+            bulk: BulkReads::default(),
             sending: Sending::Idle,
             armed: None,
             listed: false,

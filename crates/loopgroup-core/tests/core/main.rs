@@ -2,6 +2,7 @@
 
 mod accept_errors;
 mod batch;
+mod bulk;
 mod chooser;
 mod destructors;
 mod executor;

@@ -10,8 +10,7 @@ use std::net::SocketAddr;
 use loopgroup_core::{Accepted, Event, Source, Token};
 use rustix::net::{SocketFlags, acceptfrom_with};
 
-use super::events::is_interruption;
-use super::request::Completion;
+use super::request::{Completion, is_interruption};
 use super::selector::UringSelector;
 use super::source::{Progress, Reading};
 

@@ -7,11 +7,10 @@ use loopgroup_core::{BufferPool, BytesMut};
 use memmap2::MmapMut;
 
 use super::diagnosis::Call;
-use super::quota::Quota;
-use super::request::Completion;
+use super::request::{BUFFER_GROUP, Completion};
 use super::ring::Ring;
 
-pub(super) const BUFFER_GROUP: u16 = 0;
+const FIRST_QUOTA: usize = 4;
 
 /// There are no more ids than entries, and an id is offered again only after a completion has
 /// named it. So an offer never overwrites an entry that the kernel has yet to use.
@@ -25,9 +24,8 @@ pub(super) struct BufferRing {
     buffers: Vec<BytesMut>,
     /// The ids that the kernel does not have. The buffer of one may have been handed over.
     idle: Vec<u16>,
-    /// How many buffers were handed over since that was last asked.
-    handed_over: usize,
-    pub(super) quota: Quota,
+    /// How many buffers the kernel gets: what demand has called for so far.
+    quota: usize,
     pool: BufferPool,
 }
 
@@ -51,8 +49,7 @@ impl BufferRing {
             tail: 0,
             buffers: (0..max_buffers).map(|_| BytesMut::new()).collect(),
             idle: (0..max_buffers).collect(),
-            handed_over: 0,
-            quota: Quota::new(max_buffers.into()),
+            quota: FIRST_QUOTA.min(max_buffers.into()),
             pool: pool.clone(),
         };
         let (kernel, address) = (ring.submitter(), entries as u64);
@@ -68,18 +65,14 @@ impl BufferRing {
         self.buffers.len() - self.idle.len()
     }
 
-    #[inline]
-    pub(super) fn take_handed_over(&mut self) -> usize {
-        mem::take(&mut self.handed_over)
-    }
-
-    #[inline]
-    pub(super) fn buffer_size(&self) -> usize {
-        self.pool.buffer_size()
+    /// Follows a receive that found no buffer. Returns how many the next refill will have on offer.
+    pub(super) fn raise_quota(&mut self) -> usize {
+        self.quota = self.buffers.len().min(2 * self.quota);
+        self.quota
     }
 
     /// Takes the bytes that a receive left, if it used a buffer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn claim(&mut self, receive: Completion) -> Option<BytesMut> {
         let id = receive.buffer_id()?;
         let buffer = &mut self.buffers[usize::from(id)];
@@ -88,10 +81,8 @@ impl BufferRing {
         // SAFETY: The completion says that the kernel wrote `count` bytes, and is done with them.
         unsafe { buffer.set_len(count) };
         self.idle.push(id);
-        self.quota.note_read(count);
         if self.pool.hands_over(count) {
             // Its place is filled as late as can be, when this very buffer may be back in the pool.
-            self.handed_over += 1;
             return Some(mem::take(buffer));
         }
         Some(self.pool.claim(buffer))
@@ -117,7 +108,7 @@ impl BufferRing {
     /// Offers buffers up to the quota. Once a turn, so that a pause is seen before they are used.
     #[inline]
     pub(super) fn refill(&mut self) {
-        for _ in self.lent()..self.quota.buffers() {
+        for _ in self.lent()..self.quota {
             if let Some(id) = self.idle.pop() {
                 self.offer(id);
             }

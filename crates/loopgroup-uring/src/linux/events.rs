@@ -1,25 +1,49 @@
 //! Turns completions into events.
 
-use std::io;
+use loopgroup_core::{Event, Interest, Ready, Role, Sent, Token};
 
-use loopgroup_core::{Event, Interest, Ready, Received, Sent, Token};
-
-use super::request::{Completion, Kind, Request, Shots};
+use super::request::{Completion, Kind, Request, ends_a_wait_to_write, has, is_interruption};
 use super::selector::UringSelector;
-use super::source::{Life, Progress, Reading, Receiving};
-
-/// The kernel also reports the peer's half-close, which changes nothing for a writer.
-const ENDS_A_WAIT_TO_WRITE: libc::c_short =
-    libc::POLLOUT | libc::POLLERR | libc::POLLHUP | libc::POLLNVAL;
+use super::source::Progress;
 
 impl UringSelector {
-    #[inline]
-    pub(super) fn interpret(&mut self, token: Token, completion: Completion) -> Option<Event> {
+    #[inline(always)]
+    pub(super) fn take_event(&mut self) -> Option<(Token, Event)> {
+        loop {
+            let completion = self.completions.pop_front()?;
+            let (token, kind) = (completion.key().token(), completion.key().kind());
+            // Nearly all completions are of these two sorts. Each returns on its own, so that its
+            // event is built in the caller's memory and not copied there.
+            match completion.result() {
+                Ok(count @ 1..) if kind == Kind::Send => {
+                    if let Some(batch) = self.end_send(token) {
+                        return Some((token, Event::Sent(Sent::new(batch, Ok(count)))));
+                    }
+                }
+                Ok(1..) if kind == Kind::Receive => {
+                    if let Some(received) = self.on_bytes(token, completion) {
+                        return Some((token, Event::Received(received)));
+                    }
+                }
+                _ => {
+                    if let Some(event) = self.interpret(token, completion) {
+                        return Some((token, event));
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn interpret(&mut self, token: Token, completion: Completion) -> Option<Event> {
         let is_last = completion.is_last();
         let event = match completion.key().kind() {
-            Kind::Send => return self.on_send(token, &completion),
-            Kind::Receive => self.on_receive(token, completion),
-            Kind::Client => self.accept(token, completion.result().map(|_| 0)),
+            Kind::Send => return self.on_nothing_sent(token, &completion),
+            Kind::Receive => self.on_nothing_received(token, completion),
+            Kind::Readable => match self.sources.get(token)?.role {
+                Role::Listener => self.accept(token, completion.result().map(|_| 0)),
+                _ => self.read_in_bulk(token, &completion),
+            },
             Kind::NextClient => self.accept(token, completion.result()),
             Kind::Ready => self.on_ready(token, &completion),
             Kind::Writable => self.on_writable(token, &completion),
@@ -42,86 +66,6 @@ impl UringSelector {
         event
     }
 
-    #[inline]
-    fn on_receive(&mut self, token: Token, completion: Completion) -> Option<Event> {
-        let (key, result, is_last) = (completion.key(), completion.result(), completion.is_last());
-        let bytes = self.buffers.claim(completion);
-        let state = self.sources.get_mut(token)?;
-        if is_last {
-            state.input = Progress::Idle;
-        }
-        let end = match result {
-            Ok(0) => Event::Eof,
-            Ok(count) => {
-                if self.shots == Shots::Many && state.receiving != Receiving::NotTcp {
-                    state.receiving = Receiving::Normal;
-                    if count == self.buffers.buffer_size() {
-                        state.receiving = Receiving::Flooded;
-                        state.input.outdate();
-                        self.settle(token);
-                    }
-                }
-                let next = self.completions.front();
-                let more = next.is_some_and(|next| next.key() == key && next.buffer_id().is_some());
-                return Some(Event::Received(Received::new(bytes?, more)));
-            }
-            Err(libc::ENOBUFS) => {
-                state.input = Progress::Starved;
-                self.starved.push_back(token);
-                return None;
-            }
-            Err(errno) if is_interruption(errno) => return None,
-            Err(errno) => Event::Failed(io::Error::from_raw_os_error(errno)),
-        };
-        state.reading = Reading::Ended;
-        Some(end)
-    }
-
-    #[inline]
-    fn on_send(&mut self, token: Token, completion: &Completion) -> Option<Event> {
-        let state = self.sources.get_mut(token)?;
-        let is_attached = state.life == Life::Attached;
-        let result = match completion.result() {
-            Err(errno) if is_interruption(errno) && is_attached => {
-                state.block();
-                // A poll left over from an earlier wait may have spent its edge.
-                state.writable.outdate();
-                self.settle(token);
-                return None;
-            }
-            Err(errno) if is_interruption(errno) => Ok(0),
-            _ => completion.io_result(),
-        };
-        let batch = state.end_send(&mut self.headers)?;
-        if !is_attached {
-            self.settle(token);
-        }
-        Some(Event::Sent(Sent::new(batch, result)))
-    }
-
-    #[inline(never)]
-    fn on_writable(&mut self, token: Token, completion: &Completion) -> Option<Event> {
-        let state = self.sources.get_mut(token)?;
-        if completion.is_last() {
-            state.writable = Progress::Idle;
-        }
-        if !state.is_blocked() {
-            return None;
-        }
-        match completion.result() {
-            Ok(events) if has(events, ENDS_A_WAIT_TO_WRITE) => {
-                state.send(token, &mut self.ring);
-                self.settle(token);
-                None
-            }
-            Err(errno) if !is_interruption(errno) => {
-                let batch = state.end_send(&mut self.headers)?;
-                Some(Event::Sent(Sent::new(batch, completion.io_result())))
-            }
-            _ => None,
-        }
-    }
-
     #[inline(never)]
     fn on_ready(&mut self, token: Token, completion: &Completion) -> Option<Event> {
         let state = self.sources.get_mut(token)?;
@@ -130,7 +74,7 @@ impl UringSelector {
             state.ready = Progress::Idle;
         }
         let is_answer = |interest: &mut Interest| match completion.result() {
-            Ok(events) => interest.has_read() || has(events, ENDS_A_WAIT_TO_WRITE),
+            Ok(events) => interest.has_read() || ends_a_wait_to_write(events),
             Err(errno) => !is_interruption(errno),
         };
         if !was_current || state.armed.take_if(is_answer).is_none() {
@@ -144,16 +88,6 @@ impl UringSelector {
                 .map_or_else(Event::Failed, |events| Event::Ready(ready(events))),
         )
     }
-}
-
-/// Whether a request that ended with `errno` did nothing, and can be made again.
-#[inline]
-pub(super) fn is_interruption(errno: i32) -> bool {
-    matches!(errno, libc::ECANCELED | libc::EAGAIN | libc::EINTR)
-}
-
-fn has(events: usize, any_of: libc::c_short) -> bool {
-    events & any_of as usize != 0
 }
 
 fn ready(events: usize) -> Ready {

@@ -32,7 +32,7 @@ struct Header {
 pub(super) struct SpareHeaders(Vec<Box<Header>>);
 
 impl Outgoing {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(batch: Batch, spares: &mut SpareHeaders) -> Self {
         let header = (batch.slices().len() > 1).then(|| spares.describe(&batch));
         Self { batch, header }
@@ -41,7 +41,7 @@ impl Outgoing {
     /// # Safety
     ///
     /// `self` must be kept, or leaked, until the request has completed.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn request(&self, token: Token, stream: Fd) -> Request {
         let entry = match &self.header {
             Some(header) => opcode::SendMsg::new(stream, &header.message)
@@ -61,17 +61,22 @@ impl Outgoing {
 
     #[inline]
     pub(super) fn into_batch(self, spares: &mut SpareHeaders) -> Batch {
-        if let Some(header) = self.header
-            && header.slices.capacity() <= MAX_SPARE_SLICES
-            && spares.0.len() < MAX_SPARE_HEADERS
-        {
-            spares.0.push(header);
+        if let Some(header) = self.header {
+            spares.keep(header);
         }
         self.batch
     }
 }
 
 impl SpareHeaders {
+    #[inline(never)]
+    fn keep(&mut self, header: Box<Header>) {
+        if header.slices.capacity() <= MAX_SPARE_SLICES && self.0.len() < MAX_SPARE_HEADERS {
+            self.0.push(header);
+        }
+    }
+
+    #[inline(never)]
     fn describe(&mut self, batch: &Batch) -> Box<Header> {
         let mut header = self.0.pop().unwrap_or_else(|| {
             // SAFETY: Zeroes are a `msghdr` with no address, no slices and no control data.

@@ -8,8 +8,8 @@ use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
 use loopgroup_core::{Interest, Token};
 
-use super::buffers::BUFFER_GROUP;
-
+/// The id under which the ring of receive buffers is registered.
+pub(super) const BUFFER_GROUP: u16 = 0;
 /// The token of a request that is about no source.
 pub(super) const NO_SOURCE: Token = Token::new(0, 0);
 
@@ -18,8 +18,8 @@ pub(super) const NO_SOURCE: Token = Token::new(0, 0);
 pub(super) enum Kind {
     Receive,
     Send,
-    /// The poll that finds a client in a listener's backlog.
-    Client,
+    /// The poll that finds a client in a listener's backlog, or input for a bulk read.
+    Readable,
     /// No request: the selector queues this completion itself, to accept once more.
     NextClient,
     /// The poll that answers an `Arm`.
@@ -55,7 +55,7 @@ impl Key {
         match (self.0 >> Self::KIND_SHIFT) as u8 {
             0 => Kind::Receive,
             1 => Kind::Send,
-            2 => Kind::Client,
+            2 => Kind::Readable,
             3 => Kind::NextClient,
             4 => Kind::Ready,
             5 => Kind::Writable,
@@ -101,9 +101,9 @@ impl Request {
         Self::new(token, Kind::Receive, entry)
     }
 
-    pub(super) fn client(token: Token, listener: impl AsFd) -> Self {
-        let poll = opcode::PollAdd::new(raw(&listener), libc::POLLIN as u32);
-        Self::new(token, Kind::Client, poll.build())
+    pub(super) fn readable(token: Token, source: impl AsFd) -> Self {
+        let poll = opcode::PollAdd::new(raw(&source), libc::POLLIN as u32);
+        Self::new(token, Kind::Readable, poll.build())
     }
 
     /// The kernel adds errors, hang-ups and the peer's half-close to every interest. The last is no
@@ -172,6 +172,15 @@ impl Completion {
         Self::local(Key::new(token, Kind::Send))
     }
 
+    /// The end of a send that was made by a system call of its own.
+    pub(super) fn sent(token: Token, result: rustix::io::Result<usize>) -> Self {
+        Self {
+            // Linux moves less than 2 GiB in one call.
+            result: result.map_or_else(|errno| -errno.raw_os_error(), |count| count as i32),
+            ..Self::unsent(token)
+        }
+    }
+
     pub(super) fn detached(token: Token) -> Self {
         Self::local(Key::new(token, Kind::Detached))
     }
@@ -214,8 +223,33 @@ impl Completion {
         !cqueue::more(self.flags)
     }
 
+    /// Whether a receive has left input in its socket.
+    #[inline]
+    pub(super) fn has_left_input(&self) -> bool {
+        cqueue::sock_nonempty(self.flags)
+    }
+
     #[inline]
     pub(super) fn buffer_id(&self) -> Option<u16> {
         cqueue::buffer_select(self.flags)
     }
+}
+
+/// Whether a request that ended with `errno` did nothing, and can be made again.
+#[inline]
+pub(super) fn is_interruption(errno: i32) -> bool {
+    matches!(errno, libc::ECANCELED | libc::EAGAIN | libc::EINTR)
+}
+
+/// Whether the `events` that a poll found include `any_of`.
+pub(super) fn has(events: usize, any_of: libc::c_short) -> bool {
+    events & any_of as usize != 0
+}
+
+/// The kernel also reports the peer's half-close, which changes nothing for a writer.
+pub(super) fn ends_a_wait_to_write(events: usize) -> bool {
+    has(
+        events,
+        libc::POLLOUT | libc::POLLERR | libc::POLLHUP | libc::POLLNVAL,
+    )
 }

@@ -51,7 +51,6 @@ pub(super) struct Ring {
     backlog: VecDeque<Request>,
     /// How many more polls may skip the system call if the kernel flags no work.
     free_polls: u8,
-    defers: bool,
     /// Whether requests may be in flight that only closing the ring will end.
     pub(super) is_in_use: bool,
 }
@@ -75,8 +74,6 @@ impl Ring {
         };
         let uring = uring.map_err(|error| Call::Setup.failed(error))?;
         let mut ring = Self {
-            // The two flags are set together.
-            defers: uring.params().is_setup_single_issuer(),
             uring: ManuallyDrop::new(uring),
             is_in_use: false,
             registered: None,
@@ -93,22 +90,19 @@ impl Ring {
         self.uring.submitter()
     }
 
-    /// Whether the kernel receives only during a [`turn`](Self::turn).
-    #[inline]
-    pub(super) fn defers(&self) -> bool {
-        self.defers
-    }
-
-    /// Submits what fits in the queue, and collects only what completes at once.
-    pub(super) fn submit(&mut self, completions: &mut VecDeque<Completion>) -> io::Result<()> {
-        self.enter(Purpose::SubmitOnly, completions).map(drop)
-    }
-
     /// Queues `request` for the next [`turn`](Self::turn).
-    #[inline]
+    #[inline(never)]
     pub(super) fn push(&mut self, request: Request) {
         if !(self.backlog.is_empty() && try_push(&mut self.uring, &request)) {
             self.backlog.push_back(request);
+        }
+    }
+
+    /// As [`push`](Self::push), but the compiler can build the request in its place in the queue.
+    #[inline(always)]
+    pub(super) fn push_with(&mut self, request: impl Fn() -> Request) {
+        if !(self.backlog.is_empty() && try_push(&mut self.uring, &request())) {
+            self.push(request());
         }
     }
 
@@ -122,7 +116,7 @@ impl Ring {
     /// Submits all that is queued, unless the kernel stops taking it.
     pub(super) fn flush(&mut self, completions: &mut VecDeque<Completion>) -> io::Result<()> {
         self.clear_backlog(completions)?;
-        self.submit(completions)
+        self.enter(Purpose::SubmitOnly, completions).map(drop)
     }
 
     /// Submits until the backlog has moved into the queue. Returns whether it got that far.
@@ -233,7 +227,7 @@ impl Ring {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn try_push(uring: &mut IoUring, request: &Request) -> bool {
     // SAFETY: A `Request` names only memory that outlives it.
     unsafe { uring.submission().push(request.entry()) }.is_ok()

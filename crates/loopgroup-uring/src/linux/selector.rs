@@ -1,16 +1,18 @@
 //! Takes ops, and turns them into requests.
 
 use std::collections::VecDeque;
+use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
-use std::{io, mem};
 
-use loopgroup_core::{Event, Op, Refused, Role, Selector, SelectorConfig, Token, TokenMap};
+use loopgroup_core::{
+    BufferPool, Event, Op, Refused, Role, Selector, SelectorConfig, Token, TokenMap,
+};
 
 use super::buffers::BufferRing;
-use super::outgoing::{Outgoing, SpareHeaders};
+use super::outgoing::SpareHeaders;
 use super::probe::probe;
 use super::request::{Completion, Request, Shots};
 use super::ring::{KEPT_ROOM, Ring};
@@ -22,10 +24,6 @@ const DEFAULT_BUFFERS: u16 = 64;
 /// Where one multishot receive can take the whole ring. With what the turn after it can take,
 /// a flood stays under 2 MiB.
 const DEFAULT_BUFFERS_UNLIMITED: u16 = 44;
-/// From this many buffers handed over, it pays to get them back before receiving again.
-const BULK_BUFFERS: usize = 4;
-/// The buffers that a stream gets when its wait for one ends, if the kernel can limit a receive.
-const RATION: usize = 2;
 
 pub(super) struct UringSelector {
     pub(super) ring: Ring,
@@ -39,8 +37,9 @@ pub(super) struct UringSelector {
     changed: Vec<Token>,
     /// Streams that found no buffer, in the order in which they did.
     pub(super) starved: VecDeque<Token>,
-    /// Whether a send was queued since the last `select`.
-    has_sends: bool,
+    /// Whether nothing was sent since the last bulk read.
+    pub(super) after_bulk_read: bool,
+    pub(super) pool: BufferPool,
     pub(super) headers: SpareHeaders,
     pub(super) waker: Arc<EventFd>,
 }
@@ -66,13 +65,15 @@ impl UringSelector {
             completions: VecDeque::new(),
             changed: Vec::new(),
             starved: VecDeque::new(),
-            has_sends: false,
+            after_bulk_read: false,
+            pool: config.pool().clone(),
             headers: SpareHeaders::default(),
             waker,
         })
     }
 
     /// Follows a change of what a source wants or has in flight.
+    #[inline(never)]
     pub(super) fn settle(&mut self, token: Token) {
         let Some(state) = self.sources.get_mut(token) else {
             return;
@@ -86,45 +87,7 @@ impl UringSelector {
         }
     }
 
-    /// Gives a ration of buffers each to the streams that have waited longest.
-    fn feed_starved(&mut self) -> io::Result<()> {
-        self.buffers.quota.note_shortage();
-        // Their receives must go with the first system call after the refill. In any other, streams
-        // that are receiving already would take the buffers, turn after turn.
-        if self.ring.room() < self.starved.len().min(self.buffers.quota.buffers()) {
-            self.ring.flush(&mut self.completions)?;
-        }
-        self.buffers.refill();
-        let (ration, shots) = match self.shots {
-            Shots::UpTo(_) => (
-                RATION,
-                Shots::UpTo((RATION * self.buffers.buffer_size()) as u32),
-            ),
-            Shots::One | Shots::Many => (1, Shots::One),
-        };
-        let used = self.completions.iter().filter_map(Completion::buffer_id);
-        let rations = (self.buffers.lent() - used.count()).div_ceil(ration);
-        let mut rations = rations.min(self.ring.room());
-        while rations > 0
-            && let Some(token) = self.starved.pop_front()
-        {
-            if let Some(state) = self.sources.get_mut(token) {
-                rations -= usize::from(state.feed(token, &mut self.ring, shots));
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether this turn should only send, so that the next receives into the same, warm buffers.
-    #[inline]
-    fn sends_first(&mut self) -> bool {
-        let is_bulk = self.buffers.take_handed_over() >= BULK_BUFFERS;
-        mem::take(&mut self.has_sends)
-            && is_bulk
-            && self.completions.is_empty()
-            && self.ring.defers()
-    }
-
+    #[inline(never)]
     fn control(&mut self, token: Token, op: Op) -> Result<(), Refused> {
         if let Op::Attach(source, role) = op {
             if !self.sources.is_vacant(token) {
@@ -184,14 +147,7 @@ impl Selector for UringSelector {
     fn submit(&mut self, token: Token, op: Op) -> Result<(), Refused> {
         match (op, attached(&mut self.sources, token)) {
             (Op::Send(batch), Some(state)) if state.role == Role::Stream && state.can_send() => {
-                let is_empty = batch.is_empty();
-                state.hold(Outgoing::new(batch, &mut self.headers));
-                if is_empty {
-                    self.completions.push_back(Completion::unsent(token));
-                } else {
-                    state.send(token, &mut self.ring);
-                    self.has_sends = true;
-                }
+                self.start_send(token, batch);
                 Ok(())
             }
             (op, _) => self.control(token, op),
@@ -199,9 +155,6 @@ impl Selector for UringSelector {
     }
 
     fn select(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        if self.sends_first() {
-            return self.ring.submit(&mut self.completions);
-        }
         if !self.starved.is_empty() {
             self.feed_starved()?;
         }
@@ -223,12 +176,6 @@ impl Selector for UringSelector {
     }
 
     fn next_event(&mut self) -> Option<(Token, Event)> {
-        loop {
-            let completion = self.completions.pop_front()?;
-            let token = completion.key().token();
-            if let Some(event) = self.interpret(token, completion) {
-                return Some((token, event));
-            }
-        }
+        self.take_event()
     }
 }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use io_uring::types::Fd;
-use loopgroup_core::{Batch, Interest, Role, Source, Token};
+use loopgroup_core::{Batch, BulkReads, Interest, Role, Source, Token};
 use rustix::net::AddressFamily;
 use rustix::net::sockopt::socket_domain;
 
@@ -21,9 +21,14 @@ pub(super) struct SourceState {
     pub(super) armed: Option<Interest>,
     /// Whether the token is in the selector's list of sources to reconcile.
     pub(super) listed: bool,
-    pub(super) receiving: Receiving,
-    /// A stream's receive, or a listener's wait for a client.
+    /// Other streams get one receive at a time. Before Linux 7.0, a multishot receive misses an end
+    /// of their input that comes with the last bytes (liburing issue 1549).
+    is_tcp: bool,
+    pub(super) bulk: BulkReads,
+    /// The receive, or the poll that comes before an accept or a bulk read.
     pub(super) input: Progress,
+    /// Which of the two that is.
+    input_kind: Kind,
     pub(super) ready: Progress,
     pub(super) writable: Progress,
     output: Output,
@@ -50,18 +55,6 @@ pub(super) enum Reading {
     Ended,
 }
 
-/// Which kind of receive a stream gets next.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Receiving {
-    /// The best that the kernel has.
-    Normal,
-    /// One at a time, while each fills its buffer: this kernel cannot limit a multishot receive.
-    Flooded,
-    /// Always one at a time. Before Linux 7.0, a multishot receive misses an end of input that
-    /// comes with the last bytes, on any stream but TCP's (liburing issue 1549).
-    NotTcp,
-}
-
 /// Where a request that can be cancelled stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Progress {
@@ -84,18 +77,11 @@ enum Output {
 
 impl SourceState {
     pub(super) fn new(source: Source, role: Role) -> Self {
-        let is_tcp = || {
-            matches!(
-                socket_domain(&source),
-                Ok(AddressFamily::INET | AddressFamily::INET6)
-            )
-        };
+        let is_ip = |domain| matches!(domain, AddressFamily::INET | AddressFamily::INET6);
         Self {
-            receiving: if role == Role::Stream && is_tcp() {
-                Receiving::Normal
-            } else {
-                Receiving::NotTcp
-            },
+            is_tcp: role == Role::Stream && socket_domain(&source).is_ok_and(is_ip),
+            bulk: BulkReads::default(),
+            input_kind: Kind::Receive,
             fd: raw(&source),
             source,
             role,
@@ -118,12 +104,8 @@ impl SourceState {
     /// Starts the requests that are wanted, and cancels those that are not.
     pub(super) fn reconcile(&mut self, token: Token, ring: &mut Ring, shots: Shots) {
         let wanted = self.wants_input();
-        if self.role == Role::Listener {
-            if self.input.steer(wanted, token, Kind::Client, ring) {
-                ring.push(Request::client(token, &self.source));
-            }
-        } else if self.input.steer(wanted, token, Kind::Receive, ring) {
-            self.receive(token, ring, shots);
+        if self.input.steer(wanted, token, self.input_kind, ring) {
+            self.request_input(token, ring, shots);
         }
         if self
             .ready
@@ -148,17 +130,20 @@ impl SourceState {
         self.input = Progress::Idle;
         if self.wants_input() {
             self.input = Progress::Active;
-            self.receive(token, ring, shots);
+            self.request_input(token, ring, shots);
         }
         self.input == Progress::Active
     }
 
-    fn receive(&self, token: Token, ring: &mut Ring, best: Shots) {
-        let shots = match self.receiving {
-            Receiving::Normal => best,
-            Receiving::Flooded | Receiving::NotTcp => Shots::One,
-        };
-        ring.push(Request::receive(token, &self.source, shots));
+    fn request_input(&mut self, token: Token, ring: &mut Ring, shots: Shots) {
+        if self.role == Role::Listener || self.bulk.is_on() {
+            self.input_kind = Kind::Readable;
+            ring.push(Request::readable(token, &self.source));
+        } else {
+            self.input_kind = Kind::Receive;
+            let shots = if self.is_tcp { shots } else { Shots::One };
+            ring.push(Request::receive(token, &self.source, shots));
+        }
     }
 
     /// Makes the next `reconcile` repeat the cancels that have not yet had their effect.
@@ -199,13 +184,16 @@ impl SourceState {
     }
 
     /// Sends what is held, for the first time or after it was blocked.
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(&mut self, token: Token, ring: &mut Ring) {
         if let Some(outgoing) = &self.outgoing {
             self.output = Output::Sending;
             // SAFETY: `outgoing` leaves `self` only by `end_send`, on this request's completion,
             // or by `leak`. `self` is dropped only when at rest, or after `leak`.
-            ring.push(unsafe { outgoing.request(token, self.fd) });
+            ring.push_with(
+                #[inline(always)]
+                || unsafe { outgoing.request(token, self.fd) },
+            );
         }
     }
 
