@@ -11,6 +11,7 @@ mod commands;
 mod emulation;
 mod platform;
 mod published;
+mod released;
 mod tally;
 mod target;
 

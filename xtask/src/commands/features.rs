@@ -42,7 +42,7 @@ fn links_a_tokio_runtime(tree: &str) -> bool {
     (tokio.flat_map(|line| line.split(','))).any(|feature| ["rt", "net"].contains(&feature))
 }
 
-fn features_of(manifest: &str) -> impl Iterator<Item = &str> {
+pub(super) fn features_of(manifest: &str) -> impl Iterator<Item = &str> {
     let table = manifest
         .lines()
         .skip_while(|line| line.trim() != "[features]");
