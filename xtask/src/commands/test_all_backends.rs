@@ -3,6 +3,7 @@
 //! A test runs on a backend if a segment of its path is that backend's name.
 
 use std::collections::BTreeSet;
+use std::thread;
 
 use anyhow::{Result, ensure};
 use pico_args::Arguments;
@@ -42,6 +43,11 @@ fn run(sh: &Shell, mut args: Arguments) -> Result<()> {
         obstacles.insert(name, "not named by --backend".to_owned());
     }
     let skipped: Vec<&str> = obstacles.keys().copied().collect();
+    if sh.var_os("RUST_TEST_THREADS").is_none() {
+        // Most tests wait more than they work.
+        let threads = 3 * thread::available_parallelism()?.get();
+        sh.set_var("RUST_TEST_THREADS", threads.to_string());
+    }
     let tally = run_tests(sh, &only, &skipped)?;
 
     let mut problems = Vec::new();
