@@ -50,6 +50,64 @@ jobs:
           prepare: pkg install -y rust
           run: cargo xtask test-all-backends --require kqueue,mio,polling
 
+  kernels:
+    name: Test on Linux ${{ matrix.kernel }}
+    runs-on: ubuntu-latest
+    # The kernels come from the mirror that this image's apt uses.
+    container: rust:1-bookworm
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        kernel: ["5.10", "6.1", "6.12"]
+    steps:
+      - uses: actions/checkout@v4
+      - run: apt-get update && apt-get install --yes --no-install-recommends qemu-system-x86
+      - run: cargo xtask test-kernels --kernel ${{ matrix.kernel }}
+
+  platforms:
+    name: Test on ${{ matrix.platform }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - platform: musl
+            target: x86_64-unknown-linux-musl
+            packages: musl-tools
+          - platform: arm64
+            target: aarch64-unknown-linux-gnu
+            packages: gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user-static
+          - platform: gvisor
+            target: x86_64-unknown-linux-gnu
+            packages: runsc
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@stable
+        with:
+          targets: ${{ matrix.target }}
+      - run: sudo apt-get update && sudo apt-get install --yes ${{ matrix.packages }}
+      - name: Let gVisor make a user namespace
+        if: matrix.platform == 'gvisor'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: cargo xtask test-platforms --platform ${{ matrix.platform }}
+
+  sanitizers:
+    name: Test under the ${{ matrix.sanitizer }} sanitizer
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        sanitizer: [address, thread]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@stable
+        with:
+          components: rust-src
+      - run: cargo xtask sanitize --only ${{ matrix.sanitizer }}
+
   lint:
     name: Lints, other targets and single-backend builds
     runs-on: ubuntu-latest
