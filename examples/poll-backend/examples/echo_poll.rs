@@ -10,7 +10,8 @@ fn main() -> ExitCode {
         let providers = loopgroup::provider();
         #[cfg(unix)]
         let providers = providers.with(poll_backend::PollProvider);
-        let group = EventLoopGroup::builder().providers(providers).build()?;
+        providers.install()?;
+        let group = EventLoopGroup::new(0)?;
         let server = ServerBootstrap::new(&group, &group)
             .child_stream(async |mut stream| {
                 while let Some(bytes) = stream.recv().await? {
