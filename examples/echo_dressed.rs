@@ -49,6 +49,7 @@ fn main() -> ExitCode {
                 Ok(Pipeline::new().stage(idle).handler(Echo { everyone }))
             })
             .bind(launch::address())?;
+        boss.shutdown_on_signal()?;
         launch::serve_until_signal(server.local_addr(), &workers)
     })
 }
