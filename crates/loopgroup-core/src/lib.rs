@@ -19,6 +19,8 @@ pub mod future_cell;
 pub mod policy;
 mod readiness;
 mod seam;
+#[cfg(target_os = "linux")]
+mod sigpipe;
 mod task;
 #[doc(hidden)]
 pub mod udp;

@@ -32,7 +32,8 @@ cfg_if::cfg_if! {
             }
 
             pub(super) fn drain_to(&self, stream: &Source, len: usize) -> io::Result<usize> {
-                Ok(pipe::splice(&self.reader, None, stream, None, len, SpliceFlags::NONBLOCK)?)
+                let splice = || pipe::splice(&self.reader, None, stream, None, len, SpliceFlags::NONBLOCK);
+                Ok(crate::sigpipe::suppress(splice)?)
             }
 
             /// Reads into the spare room of `buffer`.
