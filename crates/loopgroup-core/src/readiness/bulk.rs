@@ -3,10 +3,11 @@ use std::io;
 use bytes::BytesMut;
 
 use super::socket;
-use crate::{BufferPool, Source};
+use crate::{BufferPool, Piped, Source};
 
 /// Bulk input has short reads too, such as the tail of a message. This many in a row end it.
 const MAX_SHORT_READS: u8 = 4;
+const MAY_SPLICE: u8 = 1 << 7;
 
 /// Lets a busy stream's reads grow. It is one byte of state for each stream, and holds no buffer.
 ///
@@ -16,21 +17,47 @@ const MAX_SHORT_READS: u8 = 4;
 /// does this for every poller.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BulkReads {
-    short_reads_left: u8,
+    /// The count of short reads that are left, and `MAY_SPLICE`.
+    bits: u8,
 }
 
 impl BulkReads {
     /// Notes that the stream has more input than a pool buffer takes.
     #[inline]
     pub fn start(&mut self) {
-        self.short_reads_left = MAX_SHORT_READS;
+        self.bits = self.bits & MAY_SPLICE | MAX_SHORT_READS;
     }
 
     /// Whether the stream's next read should be [`read`](Self::read). It ends after four in a row
     /// that a pool buffer would have held with room to spare.
     #[inline]
     pub fn is_on(self) -> bool {
-        self.short_reads_left > 0
+        self.bits & !MAY_SPLICE > 0
+    }
+
+    #[inline]
+    fn note_short_read(&mut self) {
+        self.bits -= u8::from(self.is_on());
+    }
+
+    /// Follows an [`Op::Splice`](crate::Op::Splice).
+    pub fn set_splice(&mut self, may_splice: bool) {
+        self.bits = self.bits & !MAY_SPLICE | if may_splice { MAY_SPLICE } else { 0 };
+    }
+
+    /// Reads once into a pipe, if that is allowed, as [`Piped::receive`] does. If it returns `None`,
+    /// the caller goes on to [`read`](Self::read).
+    #[inline]
+    pub fn splice(&mut self, stream: &Source, pool: &BufferPool) -> Option<io::Result<Piped>> {
+        if self.bits & MAY_SPLICE == 0 {
+            return None;
+        }
+        let result = Piped::receive(stream, pool).transpose()?;
+        match &result {
+            Ok(piped) if piped.len() >= pool.buffer_size() => self.start(),
+            _ => self.note_short_read(),
+        }
+        Some(result)
     }
 
     /// Reads once. The bytes are empty at the end of the input. As with [`BufferPool::claim`], they
@@ -48,7 +75,7 @@ impl BulkReads {
             return Ok(buffer);
         }
         let copy = result.map(|count| {
-            self.short_reads_left = self.short_reads_left.saturating_sub(1);
+            self.note_short_read();
             let mut copy = pool.take_for(count);
             copy.extend_from_slice(&buffer);
             copy

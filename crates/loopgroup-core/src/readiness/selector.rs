@@ -7,8 +7,8 @@ use std::{fmt, io};
 use super::watched::{Input, Reading, Sending, Watched};
 use super::{PollEvents, Poller, Trigger, socket};
 use crate::{
-    Accepted, Batch, BufferPool, BytesMut, Event, Interest, Op, Ready, Received, Refused, Role,
-    Selector, SelectorConfig, Sent, Token, TokenMap,
+    Accepted, Batch, BufferPool, BytesMut, Capability, Event, Interest, Op, Ready, Received,
+    Refused, Role, Selector, SelectorConfig, Sent, Token, TokenMap,
 };
 
 /// Reads or connections after which a source waits for the next `select`.
@@ -145,12 +145,13 @@ impl<P: Poller> PollingSelector<P> {
                     watched.reading = if on { Reading::On } else { Reading::Paused };
                 }
             }
+            (Op::Splice(on), Role::Stream) => watched.bulk.set_splice(on),
             (Op::Arm(interest), _) => {
                 watched.armed = Some(interest);
                 watched.forget_interest();
             }
             (Op::Detach, _) => self.detach(token),
-            (op @ (Op::Read(_) | Op::Send(_)), _) => {
+            (op @ (Op::Read(_) | Op::Splice(_) | Op::Send(_)), _) => {
                 return Err(Refused::invalid(op, "the op does not fit the role"));
             }
             (op, _) => return Err(Refused::unsupported(op)),
@@ -220,8 +221,11 @@ impl<P: Poller> PollingSelector<P> {
                         Role::Listener => accept(watched),
                         _ => receive(watched, &mut self.buffer, &self.pool),
                     };
-                    if let Some(Event::Received(received)) = &event {
-                        bytes += received.bytes().len();
+                    match &event {
+                        Some(Event::Received(received)) => bytes += received.bytes().len(),
+                        // A pipe is given back before the next is taken.
+                        Some(Event::Spliced(_)) => bytes = BYTES_IN_A_ROW,
+                        _ => {}
                     }
                     if let Some(event) = event {
                         self.events.push_back((token, event));
@@ -291,6 +295,10 @@ impl<P: Poller> Selector for PollingSelector<P> {
         }
         self.take_queued()
     }
+
+    fn supports(&self, capability: Capability) -> bool {
+        cfg!(target_os = "linux") && capability == Capability::Splice
+    }
 }
 
 #[inline]
@@ -326,6 +334,12 @@ fn send(watched: &mut Watched, batch: Batch) -> Option<Sent> {
 fn receive(watched: &mut Watched, buffer: &mut BytesMut, pool: &BufferPool) -> Option<Event> {
     let is_bulk = watched.bulk.is_on();
     let (result, room) = if is_bulk {
+        // A splice may stop short of the input that waits, so it never counts as draining it.
+        match watched.bulk.splice(&watched.source, pool) {
+            Some(Ok(piped)) => return Some(Event::Spliced(piped)),
+            Some(Err(error)) => return on_read_error(watched, error),
+            None => {}
+        }
         (watched.bulk.read(&watched.source, pool), pool.large_size())
     } else {
         let result = socket::receive(&watched.source, buffer);

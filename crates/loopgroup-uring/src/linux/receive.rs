@@ -74,10 +74,13 @@ impl UringSelector {
         if !state.wants_input() || poll.result().is_err_and(is_interruption) {
             return None;
         }
-        let end = match poll
-            .io_result()
-            .and_then(|_| state.bulk.read(&state.source, &self.pool))
-        {
+        let (bulk, stream) = (&mut state.bulk, &state.source);
+        let result = match poll.io_result().map(|_| bulk.splice(stream, &self.pool)) {
+            Ok(Some(Ok(piped))) => return Some(Event::Spliced(piped)),
+            Ok(Some(Err(error))) | Err(error) => Err(error),
+            Ok(None) => bulk.read(stream, &self.pool),
+        };
+        let end = match result {
             Ok(bytes) if bytes.is_empty() => Event::Eof,
             Ok(bytes) => {
                 self.after_bulk_read = true;

@@ -8,7 +8,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use loopgroup_core::{
-    BufferPool, Event, Op, Refused, Role, Selector, SelectorConfig, Token, TokenMap,
+    BufferPool, Capability, Event, Op, Refused, Role, Selector, SelectorConfig, Token, TokenMap,
 };
 
 use super::buffers::BufferRing;
@@ -106,6 +106,7 @@ impl UringSelector {
                     state.reading = if on { Reading::On } else { Reading::Paused };
                 }
             }
+            (Op::Splice(on), Role::Stream) => state.bulk.set_splice(on),
             (Op::Arm(interest), _) => {
                 if state.armed.replace(interest) != Some(interest) {
                     state.ready.outdate();
@@ -122,7 +123,7 @@ impl UringSelector {
             (op @ Op::Send(_), Role::Stream) => {
                 return Err(Refused::invalid(op, "a send is in flight"));
             }
-            (op @ (Op::Read(_) | Op::Send(_)), _) => {
+            (op @ (Op::Read(_) | Op::Splice(_) | Op::Send(_)), _) => {
                 return Err(Refused::invalid(op, "the op does not fit the role"));
             }
             (op, _) => return Err(Refused::unsupported(op)),
@@ -177,5 +178,9 @@ impl Selector for UringSelector {
 
     fn next_event(&mut self) -> Option<(Token, Event)> {
         self.take_event()
+    }
+
+    fn supports(&self, capability: Capability) -> bool {
+        capability == Capability::Splice
     }
 }

@@ -9,6 +9,8 @@ mod receiving;
 mod refusing;
 mod reports;
 mod sending;
+#[cfg(target_os = "linux")]
+mod splicing;
 mod waiting;
 
 use std::io;

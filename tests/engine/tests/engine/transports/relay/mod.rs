@@ -1,5 +1,7 @@
 //! `copy_bidirectional`, spliced and copied.
 
 mod failures;
+#[cfg(target_os = "linux")]
+mod pipes;
 mod rig;
 mod transfers;
