@@ -168,14 +168,13 @@ pub(super) fn append(input: &mut BytesMut, more: BytesMut) {
     }
 }
 
-/// Makes a stage of a tuple struct that holds a [`Framer`], and another of it [nested](super::Nested).
+/// Makes a stage of a tuple struct that holds a [`Framer`], which stands on bytes or on frames.
 macro_rules! framing_stage {
     ($codec:ty) => {
         const _: () = {
             use std::io;
 
             use $crate::codec::framer::Format;
-            use $crate::codec::nested::{Nested, WriteWhole};
             use $crate::{Bytes, BytesMut, Chunk, Leftover, StackOn, Stage, StageContext};
 
             impl Stage for $codec {
@@ -209,8 +208,15 @@ macro_rules! framing_stage {
                 }
             }
 
-            impl WriteWhole for $codec {
-                fn write_whole(
+            impl StackOn<Bytes> for $codec {
+                /// It copies, unless nothing else shares the frame's memory.
+                #[inline]
+                fn to_wire_in(frame: Bytes) -> BytesMut {
+                    frame.into()
+                }
+
+                /// In one piece, since each write below makes a frame.
+                fn write_to_layer(
                     &mut self,
                     ctx: &mut StageContext<Chunk>,
                     frame: Chunk,
@@ -221,14 +227,6 @@ macro_rules! framing_stage {
                         Ok(())
                     })?;
                     ctx.write(whole)
-                }
-            }
-
-            impl StackOn<Bytes> for $codec {
-                type Stage = Nested<Self>;
-
-                fn into_stage(self) -> Nested<Self> {
-                    Nested(self)
                 }
             }
         };

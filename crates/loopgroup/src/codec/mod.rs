@@ -44,7 +44,8 @@
 //!   most its limit and one read, and between frames it holds no buffer.
 //! - A frame that the end of input cuts off is an error.
 //! - On an upgrade, the input that follows the last frame goes to the next pipeline.
-//! - One can stand on another, as lines do inside length-prefixed frames. See [`Nested`].
+//! - One can stand on another, as lines do inside length-prefixed frames. See
+//!   [`StackOn`](crate::StackOn).
 //!
 //! A frame is a [`Bytes`](crate::Bytes) that shares the memory of the read that brought it. Copy a
 //! small one that you keep for long.
@@ -57,7 +58,6 @@ mod framer;
 mod idle;
 mod length_field;
 mod lines;
-mod nested;
 #[cfg(feature = "tokio-codec")]
 mod tokio_codec;
 mod utf8;
@@ -68,7 +68,6 @@ pub use fixed_length::FixedLength;
 pub use idle::{Idle, IdleEvent, IdleKind};
 pub use length_field::{LengthField, LengthFieldBuilder};
 pub use lines::Lines;
-pub use nested::Nested;
 #[cfg(feature = "tokio-codec")]
 pub use tokio_codec::TokioCodec;
 pub use utf8::Utf8;

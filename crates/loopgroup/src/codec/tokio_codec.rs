@@ -7,7 +7,6 @@ use tokio_util::codec::{Decoder, Encoder};
 
 use super::error::FrameError;
 use super::framer::append;
-use super::nested::{Nested, WriteWhole};
 use crate::pipeline::{Leftover, StackOn, Stage, StageContext};
 
 type AnyError = Box<dyn Error + Send + Sync>;
@@ -147,23 +146,12 @@ where
     }
 }
 
-impl<C, Out: 'static> WriteWhole for TokioCodec<C, Out>
-where
-    C: Decoder<Error: Into<AnyError>> + Encoder<Out, Error: Into<AnyError>> + 'static,
-{
-    fn write_whole(&mut self, ctx: &mut StageContext<'_, Chunk>, message: Out) -> io::Result<()> {
-        self.write(ctx, message)
-    }
-}
-
 impl<C, Out: 'static> StackOn<Bytes> for TokioCodec<C, Out>
 where
     C: Decoder<Error: Into<AnyError>> + Encoder<Out, Error: Into<AnyError>> + 'static,
 {
-    type Stage = Nested<Self>;
-
-    fn into_stage(self) -> Nested<Self> {
-        Nested(self)
+    fn to_wire_in(frame: Bytes) -> BytesMut {
+        frame.into()
     }
 }
 

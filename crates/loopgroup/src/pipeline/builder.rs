@@ -3,7 +3,6 @@ use super::erased::Pipeline;
 use super::handler::Handler;
 use super::stack::{Base, Stacked, Stages};
 use super::stack_on::StackOn;
-use super::stage::Stage;
 
 /// A pipeline that has no handler yet. `S` is its stages.
 #[derive(Debug)]
@@ -21,11 +20,11 @@ impl Pipeline {
 impl<S: Stages> PipelineBuilder<S> {
     /// Puts `stage` on top.
     #[doc(alias = "addLast")]
-    pub fn stage<T>(self, stage: T) -> PipelineBuilder<Stacked<S, T::Stage>>
+    pub fn stage<T>(self, stage: T) -> PipelineBuilder<Stacked<S, T>>
     where
-        T: StackOn<S::In, Stage: Stage<WireOut = S::Out>>,
+        T: StackOn<S::In, WireOut = S::Out>,
     {
-        PipelineBuilder(Stacked::new(self.0, stage.into_stage()))
+        PipelineBuilder(Stacked::new(self.0, stage))
     }
 
     /// Puts `handler` on top, which ends the pipeline. Nothing in it need be `Send`.

@@ -5,6 +5,7 @@ use std::{fmt, io};
 
 use loopgroup_core::{BytesMut, Chunk};
 
+use super::stack_on::StackOn;
 use super::stage::{ByteStage, Leftover, Remains, Sink, Stage, StageContext, StageState};
 use crate::connection::{CloseReason, Pull};
 use crate::driver::Endpoint;
@@ -201,7 +202,7 @@ pub struct Stacked<B, S> {
     state: StageState,
 }
 
-impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stacked<B, S> {
+impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stacked<B, S> {
     pub(super) fn new(below: B, stage: S) -> Self {
         let state = StageState {
             deadline: Time::NEVER,
@@ -232,7 +233,7 @@ impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stacked<B, S> {
     }
 }
 
-impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
+impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
     type In = S::In;
     type Out = S::Out;
 
@@ -251,7 +252,7 @@ impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stages for Stacked<B
             }
             match self.below.next(endpoint)? {
                 Pull::Message(input) => {
-                    if let Some(message) = self.stage.feed_through(input) {
+                    if let Some(message) = self.stage.feed_through(S::to_wire_in(input)) {
                         return Ok(Pull::Message(message));
                     }
                 }
@@ -266,7 +267,7 @@ impl<B: Stages, S: Stage<WireIn = B::In, WireOut = B::Out>> Stages for Stacked<B
 
     #[inline]
     fn write(&mut self, endpoint: &Endpoint, message: S::Out) -> io::Result<()> {
-        self.with_stage(endpoint, |stage, ctx| stage.write(ctx, message))
+        self.with_stage(endpoint, |stage, ctx| stage.write_to_layer(ctx, message))
     }
 
     /// Every stage is called, whichever fails, and the first error is returned.

@@ -1,7 +1,7 @@
 //! One framer on another.
 
 use loopgroup::codec::{Delimiter, FixedLength, Idle, LengthField, Lines, TokioCodec, Utf8};
-use loopgroup::{EmbeddedStages, Pipeline};
+use loopgroup::{Base, EmbeddedStages, Pipeline, PipelineBuilder, Stacked};
 use tokio_util::codec::LinesCodec;
 
 use super::model::Outcome::{TooLong, Truncated};
@@ -51,4 +51,13 @@ fn framers_of_every_kind_stack_to_any_depth() {
         .stage(TokioCodec::symmetric(64, LinesCodec::new()));
     let read = decode(EmbeddedStages::new(stages), ["ab,c\nd,\n"]);
     assert_eq!(read, [frame("abcd")]);
+}
+
+#[test]
+fn the_type_of_a_stage_is_inferred_from_that_of_the_pipeline() {
+    let stages: PipelineBuilder<Stacked<Base, Idle>> = Pipeline::new().stage(Default::default());
+    assert_eq!(
+        decode(EmbeddedStages::new(stages.stage(Lines::new(4))), ["a\n"]),
+        [frame("a")]
+    );
 }
