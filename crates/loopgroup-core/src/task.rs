@@ -7,6 +7,8 @@ use std::panic::Location;
 /// Sized so that a whole task is one cache line.
 type Storage = MaybeUninit<[usize; 6]>;
 
+const PRIORITY_OFFSET: usize = size_of::<Storage>() - size_of::<usize>();
+
 /// A unit of work for a loop: any `FnOnce() + Send`.
 ///
 /// A closure of up to six words is stored inline; a larger one is boxed.
@@ -18,15 +20,17 @@ type Storage = MaybeUninit<[usize; 6]>;
 /// assert_eq!(receiver.recv(), Ok(7));
 /// ```
 pub struct Task {
-    /// Holds a live closure, of the type that `consume` was made for.
+    /// Holds a live closure, of the type that `handle` was made for. If the task was given a
+    /// priority, the last word holds that.
     storage: Storage,
-    consume: unsafe fn(*mut Storage, Fate),
+    handle: unsafe fn(*mut Storage, Request) -> i32,
     origin: &'static Location<'static>,
 }
 
-enum Fate {
+enum Request {
     Run,
     Drop,
+    Priority,
 }
 
 // `Task` is `Send` and `Sync` by its fields. Both are sound: `new` takes only `Send` closures,
@@ -36,23 +40,37 @@ impl Task {
     #[inline]
     #[track_caller]
     pub fn new<F: FnOnce() + Send + 'static>(work: F) -> Self {
-        if const { fits::<F>() } {
-            Self::inline(work)
+        if const { fits::<F, false>() } {
+            Self::inline::<_, false>(work)
         } else {
-            Self::inline(Box::new(work))
+            Self::inline::<_, false>(Box::new(work))
         }
+    }
+
+    /// Like [`new`](Self::new), with a [`priority`](Self::priority), which takes one of the six words.
+    #[inline]
+    #[track_caller]
+    pub fn with_priority<F: FnOnce() + Send + 'static>(priority: i32, work: F) -> Self {
+        let mut task = if const { fits::<F, true>() } {
+            Self::inline::<_, true>(work)
+        } else {
+            Self::inline::<_, true>(Box::new(work))
+        };
+        // SAFETY: The place is aligned and within `storage`, and the closure ends before it.
+        unsafe { place_of_priority(&raw mut task.storage).write(priority) };
+        task
     }
 
     #[inline]
     #[track_caller]
-    fn inline<F: FnOnce() + Send + 'static>(work: F) -> Self {
-        assert!(const { fits::<F>() });
+    fn inline<F: FnOnce() + Send + 'static, const HAS_PRIORITY: bool>(work: F) -> Self {
+        assert!(const { fits::<F, HAS_PRIORITY>() });
         let mut storage = Storage::uninit();
         // SAFETY: The assertion shows that `storage` is large and aligned enough for an `F`.
         unsafe { storage.as_mut_ptr().cast::<F>().write(work) };
         Self {
             storage,
-            consume: consume::<F>,
+            handle: handle::<F, HAS_PRIORITY>,
             origin: Location::caller(),
         }
     }
@@ -61,9 +79,9 @@ impl Task {
     #[inline]
     pub fn run(self) {
         let mut task = ManuallyDrop::new(self);
-        // SAFETY: `storage` holds the closure that `consume` expects. `ManuallyDrop` keeps
+        // SAFETY: `storage` holds the closure that `handle` expects. `ManuallyDrop` keeps
         // `Drop` from consuming it again, even if it panics.
-        unsafe { (task.consume)(&raw mut task.storage, Fate::Run) }
+        unsafe { (task.handle)(&raw mut task.storage, Request::Run) };
     }
 
     /// Where in the source the task was made.
@@ -71,29 +89,57 @@ impl Task {
     pub fn origin(&self) -> &'static Location<'static> {
         self.origin
     }
+
+    /// What [`with_priority`](Self::with_priority) was given, or else 0. Higher is more urgent.
+    /// Only a [`TaskQueue`](crate::TaskQueue) of your own heeds it.
+    #[inline]
+    pub fn priority(&self) -> i32 {
+        // SAFETY: `storage` is what `handle` expects, and this request only reads from it.
+        unsafe { (self.handle)((&raw const self.storage).cast_mut(), Request::Priority) }
+    }
 }
 
-const fn fits<F>() -> bool {
-    size_of::<F>() <= size_of::<Storage>() && align_of::<F>() <= align_of::<Storage>()
+const fn fits<F, const HAS_PRIORITY: bool>() -> bool {
+    let room = if HAS_PRIORITY {
+        PRIORITY_OFFSET
+    } else {
+        size_of::<Storage>()
+    };
+    size_of::<F>() <= room && align_of::<F>() <= align_of::<Storage>()
 }
 
+#[inline]
+fn place_of_priority(storage: *mut Storage) -> *mut i32 {
+    storage.wrapping_byte_add(PRIORITY_OFFSET).cast()
+}
+
+/// Carries out `request`. The result is the priority, if that was asked for.
+///
 /// # Safety
 ///
-/// `storage` must hold a live `F`, which the caller must not use again.
-unsafe fn consume<F: FnOnce()>(storage: *mut Storage, fate: Fate) {
-    // SAFETY: The caller hands over a live `F`.
-    let work = unsafe { storage.cast::<F>().read() };
-    match fate {
-        Fate::Run => work(),
-        Fate::Drop => drop(work),
+/// `storage` must hold a live `F`, and a priority if `HAS_PRIORITY`. After any request but
+/// `Priority`, the caller must not use the `F` again.
+unsafe fn handle<F: FnOnce(), const HAS_PRIORITY: bool>(
+    storage: *mut Storage,
+    request: Request,
+) -> i32 {
+    match request {
+        // SAFETY: The caller hands over a live `F`.
+        Request::Run => (unsafe { storage.cast::<F>().read() })(),
+        // SAFETY: As above.
+        Request::Drop => unsafe { storage.cast::<F>().drop_in_place() },
+        // SAFETY: The caller has stored a priority there.
+        Request::Priority if HAS_PRIORITY => return unsafe { place_of_priority(storage).read() },
+        Request::Priority => {}
     }
+    0
 }
 
 impl Drop for Task {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: `run` never lets this run, so the closure is still live, and this is its last use.
-        unsafe { (self.consume)(&raw mut self.storage, Fate::Drop) }
+        unsafe { (self.handle)(&raw mut self.storage, Request::Drop) };
     }
 }
 

@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{OnceLock, PoisonError, RwLock};
 use std::task::Waker;
 
@@ -48,8 +48,9 @@ pub(crate) struct Inbox {
     users_queue: Option<Box<dyn TaskQueue>>,
     /// Cleared if the loop gives up on that queue.
     has_users_queue: AtomicBool,
-    /// Tasks that the gate let in, and the user's queue handed back.
+    /// Tasks that the gate let in, and the user's queue handed back or shed.
     overflowed: CachePadded<AtomicU32>,
+    shed: AtomicU64,
     internal_tasks: CachePadded<SwapQueue<Task>>,
     /// Dropped with the loop, so that a kept handle keeps no descriptor open.
     waker: RwLock<Option<Waker>>,
@@ -81,6 +82,7 @@ impl Inbox {
             has_users_queue: AtomicBool::new(users_queue.is_some()),
             users_queue,
             overflowed: CachePadded::default(),
+            shed: AtomicU64::new(0),
             internal_tasks: CachePadded::new(SwapQueue::new()),
             waker: RwLock::new(None),
             reporter: OnceLock::new(),
@@ -138,12 +140,25 @@ impl Inbox {
         };
         let push = |task| {
             let count = |_: &Task| _ = self.overflowed.fetch_add(1, Relaxed);
-            queue.push(task).inspect_err(count)
+            queue.push(task).inspect_err(count)?;
+            let shed = std::iter::from_fn(|| queue.shed()).inspect(count);
+            Ok(Vec::from_iter(shed))
         };
-        match self.gate.submit(Posted::TASK, task, push, || self.wake()) {
-            Ok(pushed) => pushed.map_err(|task| (task, RejectReason::Full)),
-            Err(task) => Err((task, RejectReason::ShutDown)),
+        let shed = match self.gate.submit(Posted::TASK, task, push, || self.wake()) {
+            Ok(pushed) => pushed.map_err(|task| (task, RejectReason::Full))?,
+            Err(task) => return Err((task, RejectReason::ShutDown)),
+        };
+        // Outside the gate, since a destructor may wait for the loop to end.
+        for task in shed {
+            self.shed.fetch_add(1, Relaxed);
+            panics::contain_for(self.reporter(), "a destructor", || drop(task));
         }
+        Ok(())
+    }
+
+    /// How many tasks the user's queue has shed.
+    pub(crate) fn tasks_shed(&self) -> u64 {
+        self.shed.load(Relaxed)
     }
 
     /// Moves tasks to `batch`, which is empty. Returns whether more may wait that the gate

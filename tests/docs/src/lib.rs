@@ -16,5 +16,6 @@ pages! {
     operations = "docs/operations.md",
     performance = "docs/performance.md",
     pipelines = "docs/pipelines.md",
+    policies = "docs/policies.md",
     transports = "docs/transports.md",
 }

@@ -5,11 +5,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::Task;
 
-/// One loop's task queue: many producers, one consumer, first in first out for each producer.
+/// One loop's task queue, with many producers and one consumer. Tasks run in the order in which it
+/// gives them out, so one that heeds [`Task::priority`] gives up the order of each producer.
+///
+/// It gets the closures that are given to the loop, and the timers and futures that come from other
+/// threads. It never sees connections, writes, wake-ups, promise listeners, or the timers and
+/// futures that the loop makes for itself.
 ///
 /// No method may block for long. The loop does the waking.
 ///
-/// A panic in `push` reaches the submitter. One in `pop` is reported, and the loop tries again.
+/// A panic in `push` or `shed` reaches the submitter. One in `pop` is reported, and the loop tries again.
 /// After three in a row, later tasks take the default queue, and those in this one never run.
 ///
 /// ```
@@ -52,6 +57,15 @@ pub trait TaskQueue: Send + Sync + 'static {
     fn pop_batch(&self, batch: &mut VecDeque<Task>) {
         batch.extend(self.pop());
     }
+
+    /// Takes out a task that is not to run. After each `push` that succeeds, the submitter calls
+    /// this until it returns `None`, which the default does at once.
+    ///
+    /// The loop counts such a task, and drops it, which cancels its promise. Don't drop one under
+    /// your own lock: its destructor may submit another task.
+    fn shed(&self) -> Option<Task> {
+        None
+    }
 }
 
 impl TaskQueue for Box<dyn TaskQueue> {
@@ -65,6 +79,10 @@ impl TaskQueue for Box<dyn TaskQueue> {
 
     fn pop_batch(&self, batch: &mut VecDeque<Task>) {
         (**self).pop_batch(batch);
+    }
+
+    fn shed(&self) -> Option<Task> {
+        (**self).shed()
     }
 }
 
@@ -81,7 +99,10 @@ impl<Q: TaskQueue, F: Fn() -> Q + Send + Sync + 'static> TaskQueueFactory for F 
     }
 }
 
-/// Queues that never refuse a task. The default.
+/// Queues that never refuse a task, and keep one order for all submitters.
+///
+/// A group that is given no queue is unbounded too, and faster: a loop's own tasks take no lock, and
+/// so are not ordered with those of other threads.
 pub fn unbounded() -> impl TaskQueueFactory {
     || Unbounded(Tasks::default())
 }

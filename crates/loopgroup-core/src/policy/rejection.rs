@@ -27,7 +27,7 @@ impl fmt::Debug for RejectReason {
 
 /// Gets each task that a loop refuses, on the thread that submitted it.
 ///
-/// It must not run the task: tasks count on being on their loop's thread.
+/// It must not run the task: tasks count on being on a loop's thread.
 ///
 /// ```
 /// use loopgroup_core::policy::{RejectedExecutionHandler, Rejection};
@@ -56,12 +56,16 @@ where
 }
 
 type Offer<'a> = &'a dyn Fn(Task) -> Result<(), (Task, RejectReason)>;
+type OfferTo<'a> = &'a dyn Fn(usize, Task) -> Result<(), Task>;
 
 /// The circumstances of a refusal.
 pub struct Rejection<'a> {
     reason: Cell<RejectReason>,
     may_block: bool,
     offer: Offer<'a>,
+    loop_index: usize,
+    loop_count: usize,
+    offer_to: OfferTo<'a>,
 }
 
 impl<'a> Rejection<'a> {
@@ -71,7 +75,33 @@ impl<'a> Rejection<'a> {
             reason: Cell::new(reason),
             may_block,
             offer,
+            loop_index: 0,
+            loop_count: 1,
+            offer_to: &|_, task| Err(task),
         }
+    }
+
+    /// Says that the loop is number `loop_index` of `loop_count`, and is otherwise the only one.
+    /// `offer_to` tries another loop, by its index.
+    #[must_use]
+    pub fn in_group(self, loop_index: usize, loop_count: usize, offer_to: OfferTo<'a>) -> Self {
+        let loop_count = loop_count.max(1);
+        Self {
+            loop_index,
+            loop_count,
+            offer_to,
+            ..self
+        }
+    }
+
+    /// The position in its group of the loop that refused.
+    pub fn loop_index(&self) -> usize {
+        self.loop_index
+    }
+
+    /// How many loops the group has.
+    pub fn loop_count(&self) -> usize {
+        self.loop_count
     }
 
     /// Why the latest try failed.
@@ -95,12 +125,26 @@ impl<'a> Rejection<'a> {
             task
         })
     }
+
+    /// Offers the task to the loop at `index`, which wraps around at the [count](Self::loop_count).
+    /// That suits only tasks that do not care which loop runs them.
+    ///
+    /// # Errors
+    ///
+    /// Hands it back if that loop refuses it too. The handler is not called again for that.
+    pub fn offer_to(&self, index: usize, task: Task) -> Result<(), Task> {
+        match index % self.loop_count {
+            same if same == self.loop_index => self.retry(task),
+            other => (self.offer_to)(other, task),
+        }
+    }
 }
 
 impl fmt::Debug for Rejection<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Rejection")
             .field("reason", &self.reason())
+            .field("loop_index", &self.loop_index)
             .field("may_block", &self.may_block)
             .finish()
     }

@@ -19,13 +19,40 @@ pub enum Select {
 pub struct Turn {
     has_work: bool,
     was_idle: bool,
+    last_handled: usize,
+    time_to_next_timer: Option<Duration>,
 }
 
 impl Turn {
     /// A turn with the given [`has_work`](Self::has_work) and [`was_idle`](Self::was_idle).
     #[inline]
     pub fn new(has_work: bool, was_idle: bool) -> Self {
-        Self { has_work, was_idle }
+        Self {
+            has_work,
+            was_idle,
+            last_handled: 0,
+            time_to_next_timer: None,
+        }
+    }
+
+    /// Sets [`last_handled`](Self::last_handled), which is otherwise 0.
+    #[inline]
+    #[must_use]
+    pub fn with_last_handled(self, last_handled: usize) -> Self {
+        Self {
+            last_handled,
+            ..self
+        }
+    }
+
+    /// Sets [`time_to_next_timer`](Self::time_to_next_timer), which is otherwise `None`.
+    #[inline]
+    #[must_use]
+    pub fn with_time_to_next_timer(self, time_to_next_timer: Option<Duration>) -> Self {
+        Self {
+            time_to_next_timer,
+            ..self
+        }
     }
 
     /// Whether a task, a due timer or a flush is waiting.
@@ -38,6 +65,19 @@ impl Turn {
     #[inline]
     pub fn was_idle(&self) -> bool {
         self.was_idle
+    }
+
+    /// How many events, timers, tasks and polls of futures the previous turn handled.
+    #[inline]
+    pub fn last_handled(&self) -> usize {
+        self.last_handled
+    }
+
+    /// The time on the loop's clock until it must look at its timers, or `None` if none is set.
+    /// No timer is due sooner, but the next one may be due later.
+    #[inline]
+    pub fn time_to_next_timer(&self) -> Option<Duration> {
+        self.time_to_next_timer
     }
 }
 

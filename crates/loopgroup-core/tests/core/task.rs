@@ -142,3 +142,28 @@ fn the_origin_is_the_line_that_made_the_task() {
         );
     }
 }
+
+#[test]
+fn a_priority_and_a_closure_of_any_size_leave_each_other_intact() {
+    fn check<const WORDS: usize>() {
+        let (words, sum) = (
+            [usize::MAX; WORDS],
+            std::sync::Arc::new(std::sync::Mutex::new(0)),
+        );
+        let work = |sum: std::sync::Arc<std::sync::Mutex<u32>>| {
+            move || *sum.lock().unwrap() += words.iter().map(|it| it.count_ones()).sum::<u32>()
+        };
+        assert_eq!(Task::new(work(sum.clone())).priority(), 0);
+        let tasks = [i32::MIN, 7].map(|priority| Task::with_priority(priority, work(sum.clone())));
+        assert_eq!(tasks.each_ref().map(Task::priority), [i32::MIN, 7]);
+        let [ran, dropped] = tasks;
+        ran.run();
+        drop(dropped);
+        let sum = std::sync::Arc::into_inner(sum).expect("a closure was leaked");
+        assert_eq!(sum.into_inner().unwrap(), WORDS as u32 * usize::BITS);
+    }
+    check::<0>();
+    check::<4>();
+    check::<5>();
+    check::<6>();
+}

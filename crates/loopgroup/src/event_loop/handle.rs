@@ -167,7 +167,13 @@ impl EventLoop {
     #[cold]
     fn reject(&self, task: Task, reason: RejectReason) -> Result<(), Rejected> {
         let offer = |task| self.0.inbox.offer(task);
-        let rejection = Rejection::new(reason, !must_not_block(), &offer);
+        let inboxes = self.0.settings.lifecycle.inboxes();
+        let offer_to = |index: usize, task| inboxes[index].offer(task).map_err(|(task, _)| task);
+        let rejection = Rejection::new(reason, !must_not_block(), &offer).in_group(
+            self.index(),
+            inboxes.len(),
+            &offer_to,
+        );
         let handled = self.0.settings.on_rejected.rejected(task, &rejection);
         handled.map_err(|task| self.rejected(task, rejection.reason()))
     }

@@ -58,6 +58,7 @@ pub(crate) struct Runner {
     /// The last turn ran out of budget before the selector ran out of events.
     has_events: bool,
     was_idle: bool,
+    last_handled: usize,
     /// Some turn has found work since the loop last ran out of it.
     has_worked: bool,
     skips: u32,
@@ -80,6 +81,7 @@ impl Runner {
             phase: Phase::Serving,
             has_events: false,
             was_idle: true,
+            last_handled: 0,
             has_worked: false,
             skips: 0,
             futile_waits: 0,
@@ -137,6 +139,7 @@ impl Runner {
         let reactor = &*self.reactor;
         count += self.queues.run(reactor);
         self.was_idle = count + reactor.end_turn() == 0;
+        self.last_handled = count;
         self.has_worked |= !self.was_idle;
         reactor.stats().turns.add(1);
         reactor
@@ -198,10 +201,13 @@ impl Runner {
             || reactor.sources.has_turn_end_calls()
             || reactor.sends.unended() > 0
             || self.queues.has_work(reactor);
+        let time_to_next_timer = self.time_to_next_timer();
         let timeout = if is_busy {
             Some(Duration::ZERO)
         } else {
-            self.timeout()
+            // A virtual clock wakes the loop when it jumps.
+            time_to_next_timer
+                .filter(|time| time.is_zero() || matches!(reactor.clock, Clock::System))
         };
         let has_work = timeout.is_some_and(|timeout| timeout.is_zero());
         if !has_work {
@@ -214,7 +220,9 @@ impl Runner {
         if !has_work || reactor.stats().turns.get() % TRIM_INTERVAL == 0 {
             self.queues.trim(reactor);
         }
-        let turn = Turn::new(has_work, self.was_idle);
+        let turn = Turn::new(has_work, self.was_idle)
+            .with_last_handled(self.last_handled)
+            .with_time_to_next_timer(time_to_next_timer);
         let choice = panics::contain("the select strategy", || self.strategy.select(&turn));
         let choice = choice.unwrap_or_else(|| {
             use_default_strategy(&mut self.strategy, reactor);
@@ -253,12 +261,9 @@ impl Runner {
     }
 
     #[inline]
-    fn timeout(&self) -> Option<Duration> {
+    fn time_to_next_timer(&self) -> Option<Duration> {
         let deadline = self.next_deadline();
-        if deadline == Time::NEVER {
-            return None;
-        }
-        self.reactor.clock.wait_for(deadline, self.reactor.now())
+        (deadline != Time::NEVER).then(|| deadline.since(self.reactor.now()))
     }
 
     #[cold]

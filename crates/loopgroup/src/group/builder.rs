@@ -211,8 +211,9 @@ impl GroupBuilder {
         self
     }
 
-    /// Where tasks wait. Every task then passes through that queue, even from the loop's own
-    /// thread. By default the queue is unbounded, and a loop's own tasks take a faster way.
+    /// Where tasks wait. Every closure then passes through that queue, even from the loop's own
+    /// thread; [`TaskQueue`](policy::TaskQueue) says what else does. By default the queue is
+    /// unbounded, and a loop's own tasks take a faster way.
     #[doc(alias = "taskQueueFactory")]
     pub fn task_queue(mut self, factory: impl TaskQueueFactory) -> Self {
         self.loops.queue = Some(Box::new(factory));

@@ -11,11 +11,12 @@ use crate::telemetry::exported::Exported;
 type Series<T> = (&'static str, &'static str, fn(&Metrics) -> T);
 
 #[rustfmt::skip]
-const COUNTERS: [Series<u64>; 9] = [
+const COUNTERS: [Series<u64>; 10] = [
     ("loopgroup_received_bytes_total", "Bytes received.", Metrics::bytes_received),
     ("loopgroup_sent_bytes_total", "Bytes sent.", Metrics::bytes_sent),
     ("loopgroup_tasks_run_total", "Tasks that have begun to run.", Metrics::tasks_run),
     ("loopgroup_tasks_rejected_total", "Tasks handed back.", Metrics::tasks_rejected),
+    ("loopgroup_tasks_shed_total", "Tasks that a queue took and then gave up.", Metrics::tasks_shed),
     ("loopgroup_turns_total", "Turns of the loop.", Metrics::turns),
     ("loopgroup_wake_ups_total", "Returns from waiting.", Metrics::wake_ups),
     ("loopgroup_panics_total", "Panics contained.", Metrics::panics),

@@ -70,6 +70,9 @@ metrics! {
     tasks_pending,
     /// Tasks that were handed back to their submitter.
     tasks_rejected,
+    /// Tasks that a queue of your own took and then [shed](crate::policy::TaskQueue::shed). One that
+    /// it dropped by itself counts once the loop next finds that queue empty.
+    tasks_shed,
     /// Timers that were set at the end of the last turn, the time limits of connections included.
     timers,
     /// Turns taken. It stands still while a loop is idle or stuck.
@@ -119,6 +122,7 @@ impl Metrics {
             tasks_run: stats.tasks_run.get(),
             tasks_pending: pending_tasks(shared),
             tasks_rejected: shared.rejected.load(Relaxed) as u64,
+            tasks_shed: shared.inbox.tasks_shed() + stats.tasks_evicted.get(),
             timers: stats.timers.get(),
             turns: stats.turns.get(),
             wake_ups: stats.wake_ups.get(),

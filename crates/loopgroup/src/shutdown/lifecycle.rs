@@ -112,6 +112,11 @@ impl Lifecycle {
         }
     }
 
+    /// Of the group's loops, by index.
+    pub(crate) fn inboxes(&self) -> &[Arc<Inbox>] {
+        &self.inboxes
+    }
+
     #[inline]
     pub(crate) fn has_begun(&self) -> bool {
         self.has_begun.load(SeqCst)

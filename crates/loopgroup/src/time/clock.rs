@@ -54,13 +54,6 @@ impl Clock {
         }
     }
 
-    /// How long to sleep at `now` so as to wake at `deadline`; `None` is until woken.
-    #[inline]
-    pub(crate) fn wait_for(&self, deadline: Time, now: Time) -> Option<Duration> {
-        let comes_by_itself = matches!(self, Self::System) && deadline != Time::NEVER;
-        (deadline <= now || comes_by_itself).then(|| deadline.since(now))
-    }
-
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::System, Self::System) => true,

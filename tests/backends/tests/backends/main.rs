@@ -5,6 +5,7 @@ mod broken;
 mod capabilities;
 mod injection;
 mod installing;
+mod policies;
 
 #[cfg(target_os = "linux")]
 mod io_uring {
