@@ -22,6 +22,7 @@ impl Count {
 pub(crate) struct Ledger {
     pub(crate) bytes: Count,
     pub(crate) connections: Count,
+    pub(crate) datagrams: Count,
     pub(crate) resets: Count,
     pub(crate) handlers_begun: Count,
     pub(crate) handlers_ended: Count,
@@ -35,6 +36,7 @@ pub(crate) struct Ledger {
 pub(crate) static LEDGER: Ledger = Ledger {
     bytes: Count::new(),
     connections: Count::new(),
+    datagrams: Count::new(),
     resets: Count::new(),
     handlers_begun: Count::new(),
     handlers_ended: Count::new(),
@@ -56,6 +58,7 @@ impl fmt::Display for Ledger {
         write!(f, "{} MiB checked", self.bytes.get() >> 20)?;
         let counts = [
             (&self.connections, "connections"),
+            (&self.datagrams, "datagrams"),
             (&self.resets, "resets"),
             (&self.panics_raised, "panics"),
             (&self.tasks, "tasks"),

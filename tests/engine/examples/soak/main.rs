@@ -4,11 +4,13 @@
 //! the books must balance, and memory is measured. Any failed check ends the process.
 
 mod clients;
+mod datagrams;
 mod ledger;
 mod servers;
 mod usage;
 mod work;
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 use std::{env, panic, process, thread};
 
@@ -30,11 +32,12 @@ struct Scene<'a> {
     backend: &'a TestBackend,
     workers: &'a GroupHandle,
     servers: Servers,
+    datagram_echoes: [SocketAddr; 2],
     /// Every stream is a piece of this.
     noise: &'static [u8],
 }
 
-const LOADS: [fn(&Scene<'_>, &mut Rng); 9] = [
+const LOADS: [fn(&Scene<'_>, &mut Rng); 10] = [
     clients::echo_a_long_stream,
     clients::upload_and_compare_checksums,
     clients::come_and_go,
@@ -42,6 +45,7 @@ const LOADS: [fn(&Scene<'_>, &mut Rng); 9] = [
     clients::read_slowly,
     clients::make_a_handler_panic,
     clients::receive_from_another_thread,
+    datagrams::echo_bursts,
     work::submit_tasks_and_timers,
     work::build_and_shut_down_a_group,
 ];
@@ -73,6 +77,7 @@ fn soak(backend: &TestBackend) {
         backend,
         workers: &workers,
         servers: Servers::start(&boss, &workers),
+        datagram_echoes: datagrams::start_echoes(&workers),
         noise,
     };
     let (began, mut seeds) = (Instant::now(), Rng::with_seed(1));
