@@ -123,6 +123,7 @@ fn example(job: Job, form: Form) -> Option<&'static str> {
         (Job::Echo, Form::Plain) => Some("echo"),
         (Job::Echo, Form::Async) => Some("echo_async"),
         (Job::Http, _) => Some("http"),
+        (Job::UdpEcho, _) => Some("udp_echo"),
         _ => None,
     }
 }

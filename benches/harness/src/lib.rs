@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, ensure};
 
+mod bulk;
 mod contestant;
 mod load;
 mod machine;

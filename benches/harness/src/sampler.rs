@@ -87,6 +87,14 @@ impl<'a> Sampler<'a> {
                     sustained(server, length, connections, Hello::default)
                 })
             }
+            Work::Bulk(bulk) => self.warmed_up(bulk.job(), own_cores, |server, length| {
+                let (cpu_before, start) = (server.cpu_time()?, Instant::now());
+                let units = bulk.load(server.address()?, length)? as f64;
+                Ok(Sample {
+                    figure: (server.cpu_time()? - cpu_before).as_nanos() as f64 / units,
+                    rate: Some(units / start.elapsed().as_secs_f64()),
+                })
+            }),
             Work::Connect => self.warmed_up(Job::Echo, shared_core, short_connections),
             Work::Memory { connections } => memory(&self.start(Job::Echo, own_cores)?, connections),
             Work::PingPong => self.warmed_up(Job::Echo, own_cores, |server, length| {

@@ -2,8 +2,10 @@
 
 use bench_jobs::Job;
 
+use crate::bulk::Bulk;
 use crate::contestant::Contestant::{self, Netty, Ours, Peer};
 use crate::contestant::Form;
+use crate::load::Burst;
 
 const TOKIO: Contestant = Peer("tokio");
 const TOKIO_SHARED_BUFFER: Contestant = Peer("tokio-shared-buffer");
@@ -47,6 +49,8 @@ pub(crate) enum Work {
     Proxy {
         connections: usize,
     },
+    /// Much data, with a core for each end.
+    Bulk(Bulk),
     /// Connect, echo once, close.
     Connect,
     Memory {
@@ -87,6 +91,7 @@ impl Work {
             Self::Echo { .. } | Self::Http { .. } | Self::Proxy { .. } | Self::Connect => {
                 ("CPU efficiency", Better::Higher)
             }
+            Self::Bulk(bulk) => (bulk.figure(), Better::Lower),
             Self::PingPong | Self::Lopsided { .. } => ("round trips a second", Better::Higher),
             Self::Memory { .. } => ("bytes for an idle connection", Better::Lower),
             Self::Flood => ("µs added to the p99 latency", Better::Lower),
@@ -158,6 +163,8 @@ pub(crate) fn all(shrink: usize) -> Vec<Benchmark> {
         new("proxy", Work::Proxy { connections: 64 }, &[TOKIO]).both_beat(TOKIO, 1.0),
         tokio_socket(1),
         tokio_socket(64),
+        bulk("bulk/datagrams", Bulk::Datagrams(Burst::OneByOne)),
+        bulk("bulk/trains", Bulk::Datagrams(Burst::Train)),
         new("connect", Work::Connect, &loops).both_beat(TOKIO, 1.0),
         // Without Netty: the size of a collected heap says little of what is in it.
         new("memory", idle, &ECHO_PEERS).both_within(400.0),
@@ -193,6 +200,10 @@ fn tokio_socket(connections: usize) -> Benchmark {
     let name = format!("tokio-socket/{connections}");
     let others = [TOKIO, URING_VIA_TOKIO, EPOLL_VIA_TOKIO];
     Benchmark::new(&name, Work::Proxy { connections }, &others)
+}
+
+fn bulk(name: &str, bulk: Bulk) -> Benchmark {
+    Benchmark::new(name, Work::Bulk(bulk), &[TOKIO, bulk.floor()]).both_beat(bulk.floor(), 0.85)
 }
 
 fn echo(size: usize, connections: usize, [of_uring_floor, of_epoll_floor]: [f64; 2]) -> Benchmark {

@@ -18,6 +18,8 @@ pub enum Job {
     Http,
     /// Serves [`proxy::router`](crate::proxy::router), for an upstream on this port.
     Proxy(u16),
+    /// Sends each datagram back to its sender.
+    UdpEcho,
     /// Runs [`tasks::remote`](crate::tasks::remote) with bursts of this size.
     RemoteTasks(usize),
     /// Runs [`tasks::local`](crate::tasks::local) with bursts of this size.
@@ -36,6 +38,7 @@ impl fmt::Display for Job {
             Self::LopsidedEcho => f.write_str("lopsided-echo"),
             Self::Http => f.write_str("http"),
             Self::Proxy(port) => write!(f, "proxy={port}"),
+            Self::UdpEcho => f.write_str("udp-echo"),
             Self::RemoteTasks(burst) => write!(f, "remote-tasks={burst}"),
             Self::LocalTasks(burst) => write!(f, "local-tasks={burst}"),
             Self::Timers(pending) => write!(f, "timers={pending}"),
@@ -55,6 +58,7 @@ impl FromStr for Job {
             ("lopsided-echo", _) => Self::LopsidedEcho,
             ("http", _) => Self::Http,
             ("proxy", _) => Self::Proxy(count.parse()?),
+            ("udp-echo", _) => Self::UdpEcho,
             ("remote-tasks", Ok(burst @ 1..)) => Self::RemoteTasks(burst),
             ("local-tasks", Ok(burst @ 1..)) => Self::LocalTasks(burst),
             ("timers", Ok(pending @ 1..)) => Self::Timers(pending),

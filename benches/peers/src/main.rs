@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use bench_jobs::{ANY_LOOPBACK_PORT, Job};
 use socket2::{Domain, Socket, Type};
 
+mod bulk;
 mod floor;
 mod on_compio;
 mod on_monoio;
@@ -21,6 +22,8 @@ const EVENT_INTERVAL: u32 = 1024;
 fn main() -> Result<()> {
     let (form, job) = bench_jobs::assignment()?;
     match (form.as_str(), job) {
+        ("tokio", Job::UdpEcho) => bulk::on_tokio::echo_datagrams(),
+        ("floor-offload", Job::UdpEcho) => bulk::offload::echo_datagrams(),
         ("tokio", _) => on_tokio::run(job),
         ("tokio-shared-buffer", Job::Echo) => on_tokio::echo_with_shared_buffer(),
         ("tokio-channel", Job::RemoteTasks(burst)) => on_tokio::tasks_by_channel(burst),

@@ -111,7 +111,7 @@ pub(crate) fn echo_with_shared_buffer() -> Result<()> {
     }))
 }
 
-fn builder() -> Builder {
+pub(crate) fn builder() -> Builder {
     let mut builder = Builder::new_current_thread();
     builder.enable_io().event_interval(EVENT_INTERVAL);
     builder

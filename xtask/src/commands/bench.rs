@@ -27,6 +27,7 @@ const OURS: &[&str] = &[
     "--example=echo",
     "--example=echo_async",
     "--example=http",
+    "--example=udp_echo",
 ];
 
 const NETTY_JARS: [&str; 5] = [

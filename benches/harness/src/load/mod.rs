@@ -7,11 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 mod clients;
+mod datagrams;
 mod dialogue;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use clients::{Clients, Waiting};
+pub(crate) use datagrams::{Burst, echo_datagrams};
 pub(crate) use dialogue::{Dialogue, Echo, Hello};
 
 /// How long a server may leave every client without a reply.

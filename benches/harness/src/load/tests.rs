@@ -1,7 +1,7 @@
 //! The load generator must notice a server that cheats.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::thread;
 use std::time::Duration;
 
@@ -65,5 +65,29 @@ fn only_the_whole_greeting_with_status_200_is_a_reply() {
         "HTTP/1.1 200 OK\r\n\r\nBye",
     ] {
         assert!(Hello::default().hear(wrong.as_bytes()).is_err());
+    }
+}
+
+/// Echoes datagrams, each as `change` leaves it.
+fn datagram_server(mut change: impl FnMut(&mut Vec<u8>) + Send + 'static) -> SocketAddr {
+    let socket = UdpSocket::bind(bench_jobs::ANY_LOOPBACK_PORT).unwrap();
+    let (address, mut room) = (socket.local_addr().unwrap(), [0; 2048]);
+    thread::spawn(move || {
+        while let Ok((length, peer)) = socket.recv_from(&mut room) {
+            let mut reply = room[..length].to_vec();
+            change(&mut reply);
+            socket.send_to(&reply, peer).unwrap();
+        }
+    });
+    address
+}
+
+#[test]
+fn only_an_exact_echo_of_each_datagram_passes() {
+    for burst in [Burst::OneByOne, Burst::Train] {
+        let run = |server| echo_datagrams(server, burst, Duration::ZERO);
+        assert_eq!(run(datagram_server(|_| {})).unwrap(), 64);
+        assert!(run(datagram_server(|reply| reply[600] ^= 1)).is_err());
+        assert!(run(datagram_server(|reply| reply.push(0))).is_err());
     }
 }

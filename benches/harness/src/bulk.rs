@@ -1,0 +1,45 @@
+//! Work that a server can do several times more cheaply by batching, or by not copying.
+//!
+//! The figure is the server's CPU time for each unit of work. Its clients have another core.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use bench_jobs::Job;
+
+use crate::contestant::Contestant;
+use crate::load::{self, Burst};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Bulk {
+    Datagrams(Burst),
+}
+
+impl Bulk {
+    pub(crate) fn job(self) -> Job {
+        match self {
+            Self::Datagrams(_) => Job::UdpEcho,
+        }
+    }
+
+    /// The server with no runtime that does the job in the kernel's cheapest way.
+    pub(crate) fn floor(self) -> Contestant {
+        match self {
+            Self::Datagrams(_) => Contestant::Peer("floor-offload"),
+        }
+    }
+
+    pub(crate) fn figure(self) -> &'static str {
+        match self {
+            Self::Datagrams(_) => "ns of CPU for a datagram",
+        }
+    }
+
+    /// Keeps `server` busy for `length`, checks its answers, and returns the units of work done.
+    pub(crate) fn load(self, server: SocketAddr, length: Duration) -> Result<usize> {
+        match self {
+            Self::Datagrams(burst) => load::echo_datagrams(server, burst, length),
+        }
+    }
+}
