@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use super::duplex::{Bell, End};
+use super::duplex::{End, Notifier};
 use crate::address::MemoryAddress;
 use crate::sync::primitives::lock;
 
@@ -26,12 +26,12 @@ pub(crate) struct Backlog {
 #[derive(Default)]
 struct State {
     waiting: VecDeque<End>,
-    bell: Option<Bell>,
+    notifier: Option<Notifier>,
 }
 
 impl Backlog {
-    pub(super) fn set_bell(&self, bell: Option<Bell>) {
-        lock(&self.state).bell = bell;
+    pub(super) fn set_notifier(&self, notifier: Option<Notifier>) {
+        lock(&self.state).notifier = notifier;
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -103,6 +103,6 @@ pub(crate) fn connect(address: &MemoryAddress, group: u64, capacity: usize) -> i
     }
     let [client, server] = End::pair(backlog.address.clone(), [capacity, backlog.capacity]);
     state.waiting.push_back(server);
-    state.bell.iter().for_each(Bell::ring);
+    state.notifier.iter().for_each(Notifier::notify);
     Ok(client)
 }

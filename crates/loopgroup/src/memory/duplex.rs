@@ -11,17 +11,17 @@ use crate::sync::primitives::lock;
 
 /// Tells a loop that one of its ends or listeners may have something to do.
 #[derive(Clone)]
-pub(super) struct Bell {
-    pub(super) home: Arc<LoopShared>,
+pub(super) struct Notifier {
+    pub(super) event_loop: Arc<LoopShared>,
     pub(super) due: Arc<Mutex<Vec<Token>>>,
     pub(super) token: Token,
 }
 
-impl Bell {
-    pub(super) fn ring(&self) {
+impl Notifier {
+    pub(super) fn notify(&self) {
         lock(&self.due).push(self.token);
-        if !self.home.inbox.is_served_here() {
-            self.home.inbox.nudge();
+        if !self.event_loop.inbox.is_served_here() {
+            self.event_loop.inbox.nudge();
         }
     }
 }
@@ -35,8 +35,8 @@ pub(crate) enum Tail {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Presence {
-    Here,
+enum CloseState {
+    Open,
     WillReset,
     Closed,
     Reset,
@@ -47,20 +47,20 @@ struct Side {
     input: BytesMut,
     capacity: usize,
     tail: Tail,
-    presence: Presence,
-    bell: Option<Bell>,
+    close_state: CloseState,
+    notifier: Option<Notifier>,
 }
 
 impl Side {
-    fn ring(&self) {
-        self.bell.iter().for_each(Bell::ring);
+    fn notify(&self) {
+        self.notifier.iter().for_each(Notifier::notify);
     }
 
     fn end_input(&mut self, tail: Tail) {
         if self.tail == Tail::Open {
             self.tail = tail;
         }
-        self.ring();
+        self.notify();
     }
 }
 
@@ -83,8 +83,8 @@ impl End {
             input: BytesMut::new(),
             capacity,
             tail: Tail::Open,
-            presence: Presence::Here,
-            bell: None,
+            close_state: CloseState::Open,
+            notifier: None,
         }));
         let duplex = Arc::new(Duplex { server, sides });
         [false, true].map(|is_server| Self {
@@ -103,16 +103,16 @@ impl End {
         }
     }
 
-    pub(super) fn set_bell(&self, bell: Option<Bell>) {
-        self.with(|own, _| own.bell = bell);
+    pub(super) fn set_notifier(&self, notifier: Option<Notifier>) {
+        self.with(|own, _| own.notifier = notifier);
     }
 
     /// Copies at most `most` bytes to the peer, and returns their count: 0 if it has no room.
     pub(crate) fn send(&self, batch: &Batch, most: usize) -> io::Result<usize> {
         self.with(|_, peer| {
-            if peer.presence == Presence::Reset {
+            if peer.close_state == CloseState::Reset {
                 return Err(io::ErrorKind::ConnectionReset.into());
-            } else if peer.presence == Presence::Closed || peer.tail != Tail::Open {
+            } else if peer.close_state == CloseState::Closed || peer.tail != Tail::Open {
                 return Err(io::ErrorKind::BrokenPipe.into());
             }
             let room = peer.capacity.saturating_sub(peer.input.len());
@@ -127,7 +127,7 @@ impl End {
                 left -= piece.len();
             }
             if count > 0 {
-                peer.ring();
+                peer.notify();
             }
             Ok(count)
         })
@@ -139,7 +139,7 @@ impl End {
             if own.input.is_empty() {
                 return Err(own.tail);
             }
-            peer.ring();
+            peer.notify();
             Ok(if most < own.input.len() {
                 // A copy, so that a kept message pins nothing.
                 BytesMut::from(&own.input.split_to(most)[..])
@@ -161,7 +161,7 @@ impl End {
     pub(crate) fn set_capacity(&self, capacity: usize) {
         self.with(|own, peer| {
             own.capacity = capacity;
-            peer.ring();
+            peer.notify();
         });
     }
 
@@ -171,8 +171,8 @@ impl End {
 
     pub(crate) fn reset_on_close(&self) {
         self.with(|own, _| {
-            if own.presence == Presence::Here {
-                own.presence = Presence::WillReset;
+            if own.close_state == CloseState::Open {
+                own.close_state = CloseState::WillReset;
             }
         });
     }
@@ -181,10 +181,10 @@ impl End {
     pub(crate) fn close(&self) {
         self.with(|own, peer| {
             let tail;
-            (own.presence, tail) = match own.presence {
-                Presence::Closed | Presence::Reset => return,
-                Presence::Here if own.input.is_empty() => (Presence::Closed, Tail::Eof),
-                Presence::Here | Presence::WillReset => (Presence::Reset, Tail::Reset),
+            (own.close_state, tail) = match own.close_state {
+                CloseState::Closed | CloseState::Reset => return,
+                CloseState::Open if own.input.is_empty() => (CloseState::Closed, Tail::Eof),
+                CloseState::Open | CloseState::WillReset => (CloseState::Reset, Tail::Reset),
             };
             peer.end_input(tail);
         });

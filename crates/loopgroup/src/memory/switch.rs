@@ -14,7 +14,7 @@ use loopgroup_core::{
 };
 
 use super::backlog::Backlog;
-use super::duplex::{Bell, End, Tail};
+use super::duplex::{End, Notifier, Tail};
 use crate::event_loop::{LoopLocal, Reactor};
 use crate::sync::primitives::lock;
 
@@ -37,86 +37,90 @@ static SWITCH: LoopLocal<Rc<RefCell<Switch>>> = LoopLocal::new(|| {
 
 #[derive(Default)]
 pub(crate) struct Switch {
-    slots: TokenMap<Slot>,
+    sources: TokenMap<SourceState>,
     /// The tokens that may have something to do.
     due: Arc<Mutex<Vec<Token>>>,
     events: VecDeque<(Token, Event)>,
     /// In a simulation, it decides the order of the tokens and the size of each piece.
-    dice: Option<Rng>,
+    rng: Option<Rng>,
 }
 
-struct Slot {
-    member: Member,
-    intake: Intake,
+struct SourceState {
+    source: MemorySource,
+    reading: Reading,
     send: Option<Batch>,
 }
 
-enum Member {
+enum MemorySource {
     Stream(Arc<End>),
     /// It reports `Ready` while connections wait. Its driver takes them.
     Listener(Arc<Backlog>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Intake {
+enum Reading {
     Paused,
-    Reading,
-    Over,
+    On,
+    Ended,
 }
 
-impl Member {
-    fn set_bell(&self, bell: Option<Bell>) {
+impl MemorySource {
+    fn set_notifier(&self, notifier: Option<Notifier>) {
         match self {
-            Self::Stream(end) => end.set_bell(bell),
-            Self::Listener(backlog) => backlog.set_bell(bell),
+            Self::Stream(end) => end.set_notifier(notifier),
+            Self::Listener(backlog) => backlog.set_notifier(notifier),
         }
     }
 }
 
-impl Drop for Member {
+impl Drop for MemorySource {
     fn drop(&mut self) {
-        self.set_bell(None);
+        self.set_notifier(None);
     }
 }
 
 /// These act on the current loop, which `reactor` must be.
 impl Switch {
     pub(crate) fn seed(seed: u64) {
-        SWITCH.with(|switch| switch.borrow_mut().dice = Some(Rng::with_seed(seed)));
+        SWITCH.with(|switch| switch.borrow_mut().rng = Some(Rng::with_seed(seed)));
     }
 
     pub(crate) fn attach_stream(reactor: &Reactor, token: Token, end: Arc<End>) {
-        Self::attach(reactor, token, Member::Stream(end));
+        Self::attach(reactor, token, MemorySource::Stream(end));
     }
 
     pub(crate) fn attach_listener(reactor: &Reactor, token: Token, backlog: Arc<Backlog>) {
-        Self::attach(reactor, token, Member::Listener(backlog));
+        Self::attach(reactor, token, MemorySource::Listener(backlog));
     }
 
-    fn attach(reactor: &Reactor, token: Token, member: Member) {
+    fn attach(reactor: &Reactor, token: Token, source: MemorySource) {
         SWITCH.with(|switch| {
             let mut switch = switch.borrow_mut();
-            let (home, due) = (reactor.shared.clone(), switch.due.clone());
-            member.set_bell(Some(Bell { home, due, token }));
-            let slot = Slot {
-                member,
-                intake: Intake::Paused,
+            let (event_loop, due) = (reactor.shared.clone(), switch.due.clone());
+            source.set_notifier(Some(Notifier {
+                event_loop,
+                due,
+                token,
+            }));
+            let state = SourceState {
+                source,
+                reading: Reading::Paused,
                 send: None,
             };
-            switch.slots.insert(token, slot);
+            switch.sources.insert(token, state);
         });
     }
 }
 
 impl Switch {
     fn submit(&mut self, token: Token, op: Op) -> Result<(), Refused> {
-        match (op, self.slots.get_mut(token)) {
-            (Op::Read(_), Some(slot)) if slot.intake == Intake::Over => {}
-            (Op::Read(true), Some(slot)) => slot.intake = Intake::Reading,
-            (Op::Read(false), Some(slot)) => slot.intake = Intake::Paused,
-            (Op::Send(batch), Some(slot)) if slot.send.is_none() => slot.send = Some(batch),
+        match (op, self.sources.get_mut(token)) {
+            (Op::Read(_), Some(state)) if state.reading == Reading::Ended => {}
+            (Op::Read(true), Some(state)) => state.reading = Reading::On,
+            (Op::Read(false), Some(state)) => state.reading = Reading::Paused,
+            (Op::Send(batch), Some(state)) if state.send.is_none() => state.send = Some(batch),
             (Op::Detach, _) => {
-                let cancelled = self.slots.remove(token).and_then(|slot| slot.send);
+                let cancelled = self.sources.remove(token).and_then(|state| state.send);
                 let sent = cancelled.map(|batch| Event::Sent(Sent::new(batch, Ok(0))));
                 let events = sent.into_iter().chain([Event::Detached]);
                 self.events.extend(events.map(|event| (token, event)));
@@ -132,9 +136,9 @@ impl Switch {
         let mut due = std::mem::take(&mut *lock(&self.due));
         due.sort_unstable_by_key(|token| token.to_bits());
         due.dedup();
-        self.dice.iter_mut().for_each(|dice| dice.shuffle(&mut due));
+        self.rng.iter_mut().for_each(|rng| rng.shuffle(&mut due));
         for token in due {
-            let is_put_off = !self.events.is_empty() && self.dice.as_mut().is_some_and(Rng::bool);
+            let is_put_off = !self.events.is_empty() && self.rng.as_mut().is_some_and(Rng::bool);
             if is_put_off || self.serve(token) {
                 lock(&self.due).push(token);
             }
@@ -143,13 +147,13 @@ impl Switch {
 
     /// Returns whether there may be more input.
     fn serve(&mut self, token: Token) -> bool {
-        let Some(slot) = self.slots.get_mut(token) else {
+        let Some(state) = self.sources.get_mut(token) else {
             return false;
         };
-        if let Some(sent) = slot.send(piece(&mut self.dice)) {
+        if let Some(sent) = state.send(piece_size(&mut self.rng)) {
             self.events.push_back((token, Event::Sent(sent)));
         }
-        let Some(event) = slot.receive(piece(&mut self.dice)) else {
+        let Some(event) = state.receive(piece_size(&mut self.rng)) else {
             return false;
         };
         self.events.push_back((token, event));
@@ -158,16 +162,16 @@ impl Switch {
 }
 
 /// Each order of magnitude is as likely as any other, so short messages are cut too.
-fn piece(dice: &mut Option<Rng>) -> usize {
-    dice.as_mut().map_or(MAX_PIECE, |dice| {
-        let bound = 1 << dice.u32(0..=MAX_PIECE.ilog2());
-        dice.u32(1..=bound) as usize
+fn piece_size(rng: &mut Option<Rng>) -> usize {
+    rng.as_mut().map_or(MAX_PIECE, |rng| {
+        let bound = 1 << rng.u32(0..=MAX_PIECE.ilog2());
+        rng.u32(1..=bound) as usize
     })
 }
 
-impl Slot {
+impl SourceState {
     fn send(&mut self, most: usize) -> Option<Sent> {
-        let Member::Stream(end) = &self.member else {
+        let MemorySource::Stream(end) = &self.source else {
             return None;
         };
         match end.send(self.send.as_ref()?, most) {
@@ -177,11 +181,11 @@ impl Slot {
     }
 
     fn receive(&mut self, most: usize) -> Option<Event> {
-        let received = match &self.member {
-            _ if self.intake != Intake::Reading => return None,
-            Member::Listener(backlog) if backlog.is_empty() => return None,
-            Member::Listener(_) => return Some(Event::Ready(Ready::READABLE)),
-            Member::Stream(end) => end.receive(most),
+        let received = match &self.source {
+            _ if self.reading != Reading::On => return None,
+            MemorySource::Listener(backlog) if backlog.is_empty() => return None,
+            MemorySource::Listener(_) => return Some(Event::Ready(Ready::READABLE)),
+            MemorySource::Stream(end) => end.receive(most),
         };
         let last = match received {
             Ok(bytes) => return Some(Event::Received(Received::new(bytes, false))),
@@ -189,7 +193,7 @@ impl Slot {
             Err(Tail::Eof) => Event::Eof,
             Err(Tail::Reset) => Event::Failed(io::ErrorKind::ConnectionReset.into()),
         };
-        self.intake = Intake::Over;
+        self.reading = Reading::Ended;
         Some(last)
     }
 }
@@ -209,7 +213,7 @@ impl Selector for Overlay {
 
     fn submit(&mut self, token: Token, op: Op) -> Result<(), Refused> {
         let mut switch = self.switch.borrow_mut();
-        match switch.slots.get(token) {
+        match switch.sources.get(token) {
             Some(_) => switch.submit(token, op),
             None => self.backend.submit(token, op),
         }

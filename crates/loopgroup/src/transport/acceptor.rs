@@ -55,7 +55,7 @@ pub(super) struct State {
     /// The listeners that have started.
     started: Mutex<Vec<(Arc<LoopShared>, Token)>>,
     /// The listeners that have not ended, started or not.
-    unended: AtomicUsize,
+    live_listeners: AtomicUsize,
     pub(super) closed: Latch<()>,
 }
 
@@ -66,36 +66,36 @@ impl State {
             give_back: OnceLock::new(),
             is_closing: AtomicBool::new(false),
             started: Mutex::default(),
-            unended: AtomicUsize::new(listeners),
+            live_listeners: AtomicUsize::new(listeners),
             closed: Latch::reporting_to(&boss.inbox),
         }
     }
 }
 
 impl Acceptor {
-    pub(super) fn enlist(&self, reactor: &Reactor, listener: Token) {
+    pub(super) fn add_listener(&self, reactor: &Reactor, listener: Token) {
         lock(&self.state.started).push((reactor.shared.clone(), listener));
     }
 
     pub(super) fn listener_has_ended(&self) {
-        if self.state.unended.fetch_sub(1, SeqCst) == 1 {
+        if self.state.live_listeners.fetch_sub(1, SeqCst) == 1 {
             self.state.closed.set(());
         }
     }
 
     pub(super) fn close(&self) {
         self.state.is_closing.store(true, SeqCst);
-        self.settle_listeners();
+        self.notify_listeners();
     }
 
     pub(super) fn is_closing(&self) -> bool {
         self.state.is_closing.load(SeqCst)
     }
 
-    fn settle_listeners(&self) {
+    fn notify_listeners(&self) {
         for &(ref shared, token) in lock(&self.state.started).iter() {
             shared.visit(Posted::CONTROL, move |reactor| {
-                reactor.call_at_turn_end(token)
+                reactor.call_at_turn_end(token);
             });
         }
     }
@@ -146,7 +146,7 @@ impl Acceptor {
         let give_back = self.state.give_back.get_or_init(|| {
             let acceptor = Arc::downgrade(self);
             Arc::new(Box::new(move || {
-                acceptor.upgrade().iter().for_each(|it| it.make_room())
+                acceptor.upgrade().iter().for_each(|it| it.make_room());
             }))
         });
         Permit(give_back.clone())
@@ -154,7 +154,7 @@ impl Acceptor {
 
     fn make_room(&self) {
         if Some(self.state.connections.fetch_sub(1, SeqCst)) == self.max_connections {
-            self.settle_listeners();
+            self.notify_listeners();
         }
     }
 

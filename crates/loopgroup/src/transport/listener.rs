@@ -24,19 +24,19 @@ const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
 /// A socket of a server. The server has closed once all of these are dropped, on a loop or on the
 /// way to one.
-pub(super) struct Post {
+pub(super) struct ServerSocket {
     socket: Option<Listening>,
     acceptor: Arc<Acceptor>,
 }
 
-impl Post {
+impl ServerSocket {
     pub(super) fn new(socket: Listening, acceptor: Arc<Acceptor>) -> Self {
         let socket = Some(socket);
         Self { socket, acceptor }
     }
 }
 
-impl Drop for Post {
+impl Drop for ServerSocket {
     fn drop(&mut self) {
         self.socket = None;
         self.acceptor.listener_has_ended();
@@ -55,7 +55,7 @@ pub(super) struct Listener {
     reactor: Rc<Reactor>,
     token: Token,
     state: RefCell<State>,
-    post: Post,
+    server_socket: ServerSocket,
     /// Until it has detached, the backend may hold clients that it has accepted.
     _guard: ShutdownGuard,
 }
@@ -76,7 +76,7 @@ impl Drop for State {
 }
 
 impl Listener {
-    pub(super) fn start(reactor: &Rc<Reactor>, post: Post) {
+    pub(super) fn start(reactor: &Rc<Reactor>, server_socket: ServerSocket) {
         let listener = reactor.register(|token| Self {
             reactor: reactor.clone(),
             token,
@@ -86,17 +86,17 @@ impl Listener {
                 back_off: FIRST_BACK_OFF,
                 next_warning: Time(0),
             }),
-            post,
+            server_socket,
             _guard: ShutdownGuard::new(&reactor.shared.settings.lifecycle),
         });
-        let acceptor = &listener.post.acceptor;
-        let socket = listener.post.socket.as_ref();
+        let acceptor = &listener.server_socket.acceptor;
+        let socket = listener.server_socket.socket.as_ref();
         if let Some(Err(refused)) = socket.map(|it| it.attach(reactor, listener.token)) {
             tracing::error!(address = acceptor.address.to_string(), error = %refused, "cannot listen");
             reactor.unregister(listener.token);
             return acceptor.close();
         }
-        acceptor.enlist(reactor, listener.token);
+        acceptor.add_listener(reactor, listener.token);
         if reactor.has_told_of_shutdown() {
             acceptor.close();
         }
@@ -132,7 +132,7 @@ impl Listener {
         state.back_off = LONGEST_BACK_OFF.min(2 * pause);
         if now >= state.next_warning {
             state.next_warning = now.after(BETWEEN_WARNINGS);
-            let address = self.post.acceptor.address.to_string();
+            let address = self.server_socket.acceptor.address.to_string();
             tracing::warn!(address, %error, "cannot accept, so the listener backs off");
         }
         drop(state);
@@ -153,7 +153,7 @@ impl Listener {
     fn place_waiting(&self) {
         let next = || self.state.borrow_mut().waiting.pop_front();
         while let Some(accepted) = next() {
-            if let Err(accepted) = self.post.acceptor.place(&self.reactor, accepted) {
+            if let Err(accepted) = self.server_socket.acceptor.place(&self.reactor, accepted) {
                 return self.state.borrow_mut().waiting.push_front(accepted);
             }
         }
@@ -168,7 +168,7 @@ impl Driver for Listener {
                 self.admit(Accepted { wire, peer });
             }
             Event::Ready(_) if self.state.borrow().mode == Mode::Accepting => {
-                if let Some(Listening::Memory(name)) = &self.post.socket
+                if let Some(Listening::Memory(name)) = &self.server_socket.socket
                     && let Some(end) = name.backlog.accept()
                 {
                     let wire = Wire::Memory(Arc::new(end));
@@ -183,7 +183,7 @@ impl Driver for Listener {
 
     fn on_turn_end(self: Rc<Self>) {
         self.place_waiting();
-        let (acceptor, mode) = (&self.post.acceptor, self.state.borrow().mode);
+        let (acceptor, mode) = (&self.server_socket.acceptor, self.state.borrow().mode);
         match mode {
             _ if acceptor.is_closing() => self.set_mode(Mode::Detaching),
             Mode::BackingOff(_) | Mode::Detaching => {}
@@ -202,7 +202,7 @@ impl Driver for Listener {
     }
 
     fn on_shutdown(self: Rc<Self>) {
-        self.post.acceptor.close();
+        self.server_socket.acceptor.close();
         self.on_turn_end();
     }
 

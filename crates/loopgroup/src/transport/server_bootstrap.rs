@@ -8,7 +8,7 @@ use socket2::SockRef;
 use super::acceptor::{Acceptor, ChildSetup, OpenChild, State};
 use super::adoption;
 use super::contained::Contained;
-use super::listener::{Listener, Post};
+use super::listener::{Listener, ServerSocket};
 use super::listening::{ListenOptions, Listening};
 use super::server::Server;
 use crate::address::Address;
@@ -229,10 +229,10 @@ impl ServerBootstrap {
             state: State::new(sockets.len(), &self.boss.loops()[0].0),
         });
         for (event_loop, socket) in sockets {
-            let post = Post::new(socket, acceptor.clone());
-            event_loop
-                .0
-                .post(Posted::CONTROL, |reactor| Listener::start(reactor, post));
+            let server_socket = ServerSocket::new(socket, acceptor.clone());
+            event_loop.0.post(Posted::CONTROL, |reactor| {
+                Listener::start(reactor, server_socket);
+            });
         }
         let (server, workers_end) = (Server(acceptor), self.workers.shutdown_requested());
         let acceptor = Arc::downgrade(&server.0);
