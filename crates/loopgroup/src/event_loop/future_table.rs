@@ -7,15 +7,19 @@ use std::panic::Location;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
 
-use loopgroup_core::future_cell;
+use loopgroup_core::future_cell::{self, Recycling};
 
 use crate::paged_slab::PagedSlab;
 use crate::panics;
 use crate::promise::Header;
+use crate::time::wheel::MAX_COMPACT;
 
 pub(super) type Owner = future_cell::Owner<Header>;
 /// Where a future was spawned.
 pub(super) type Origin = &'static Location<'static>;
+
+/// No entry has this index.
+pub(super) const CALLER: u32 = MAX_COMPACT;
 
 /// A waker that is kept and used on one loop.
 ///
@@ -42,6 +46,9 @@ pub(super) struct FutureTable {
     pub(super) ready: RefCell<VecDeque<u32>>,
     /// The future that is being polled: the address that its waker holds, and its index.
     pub(super) polling: Cell<Option<(usize, u32)>>,
+    /// Of the future that a manual loop's caller polls, whose index is [`CALLER`].
+    pub(super) callers_waker: RefCell<Option<Waker>>,
+    _recycling: Recycling,
 }
 
 struct Entry {

@@ -23,7 +23,7 @@ use crate::sync::gate::Posted;
 use crate::telemetry::activity::{Activity, ReportPanic};
 use crate::telemetry::stats::Stats;
 use crate::time::clock::{Clock, Time};
-use crate::time::wheel::Wheel;
+use crate::time::wheel::{Compact, Wheel};
 
 const OFF_LOOP: &str = "needs the thread of an event loop; use `EventLoop::spawn` or `block_on`";
 
@@ -37,6 +37,21 @@ pub(crate) enum Alarm {
     Job(Box<dyn TimerJob>),
     /// Calls `on_alarm` of a source's driver, with the tag.
     Source(Token, u32),
+}
+
+impl Compact for Alarm {
+    #[inline]
+    fn into_number(self) -> Result<u32, Self> {
+        match self {
+            Self::Wake(LoopWaker::Own(index)) => Ok(index),
+            other => Err(other),
+        }
+    }
+
+    #[inline]
+    fn from_number(index: u32) -> Self {
+        Self::Wake(LoopWaker::Own(index))
+    }
 }
 
 pub(crate) trait TimerJob {

@@ -24,7 +24,11 @@ pub fn now() -> Instant {
 #[inline]
 pub fn sleep(duration: Duration) -> Sleep {
     let deadline = Reactor::try_with(|reactor| reactor.now().after(duration));
-    Sleep(deadline.map_or(State::Unstarted(duration), State::Unset))
+    let unstarted = || Sleep {
+        deadline: Time(0).after(duration),
+        state: State::Unset(Unset::Unstarted),
+    };
+    deadline.map_or_else(unstarted, Sleep::until)
 }
 
 /// Waits until `deadline` on the loop's clock. See [`now`].
@@ -35,13 +39,23 @@ pub fn sleep_until(deadline: Instant) -> Sleep {
 /// The future of [`sleep`]. It allocates nothing, never ends early, and frees its timer when it is
 /// dropped. It panics if it is polled on a thread that is running no loop.
 #[must_use = "a future does nothing unless it is awaited"]
-pub struct Sleep(State);
+pub struct Sleep {
+    deadline: Time,
+    state: State,
+}
 
 enum State {
-    Unstarted(Duration),
-    Unset(Time),
-    Set(Time, Arc<LoopShared>, TimerKey),
-    Elapsed(Time),
+    Unset(Unset),
+    Set(Arc<LoopShared>, TimerKey),
+}
+
+/// An enum of its own, so that a `Sleep` is three words.
+#[derive(Clone, Copy)]
+enum Unset {
+    /// No loop's clock has been read, so `deadline` counts from zero.
+    Unstarted,
+    Started,
+    Elapsed,
 }
 
 impl Sleep {
@@ -51,35 +65,30 @@ impl Sleep {
         self.replace(sleep_until(deadline));
     }
 
+    #[inline]
     pub(super) fn until(deadline: Time) -> Self {
-        Self(State::Unset(deadline))
+        let state = State::Unset(Unset::Started);
+        Self { deadline, state }
     }
 
     /// `None` until a loop's clock has been read.
     pub(super) fn deadline(&self) -> Option<Time> {
-        match self.0 {
-            State::Unstarted(_) => None,
-            State::Unset(deadline) | State::Set(deadline, ..) | State::Elapsed(deadline) => {
-                Some(deadline)
-            }
-        }
+        (!matches!(self.state, State::Unset(Unset::Unstarted))).then_some(self.deadline)
     }
 
     /// Becomes `successor`, which has not been polled, and keeps the waker.
     pub(super) fn replace(&mut self, successor: Self) {
-        let deadline = successor.deadline();
-        let mut earlier = std::mem::replace(self, successor);
-        let Some((home, key)) = earlier.take_timer() else {
+        let Some((home, key)) = std::mem::replace(self, successor).take_timer() else {
             return;
         };
-        match deadline {
+        match self.deadline() {
             Some(deadline) if home.inbox.is_served_here() => {
                 let moved = Reactor::try_with(|reactor| {
                     let alarm = reactor.timers.borrow_mut().remove(key)?;
                     Some(reactor.set_timer(deadline, alarm))
                 });
                 if let Some(key) = moved.flatten() {
-                    self.0 = State::Set(deadline, home, key);
+                    self.state = State::Set(home, key);
                 }
             }
             // The timer is out of reach, so its future is woken to set a new one.
@@ -89,33 +98,50 @@ impl Sleep {
 
     #[inline]
     fn take_timer(&mut self) -> Option<(Arc<LoopShared>, TimerKey)> {
-        match std::mem::replace(&mut self.0, State::Elapsed(Time(0))) {
-            State::Set(_, home, key) => Some((home, key)),
-            _ => None,
+        match std::mem::replace(&mut self.state, State::Unset(Unset::Started)) {
+            State::Set(home, key) => Some((home, key)),
+            State::Unset(_) => None,
+        }
+    }
+
+    #[inline]
+    fn cancel_timer(&mut self) {
+        let Some((home, key)) = self.take_timer() else {
+            return;
+        };
+        if home.inbox.is_served_here() {
+            Reactor::try_with(|reactor| {
+                reactor.cancel_timer(key);
+                reactor.spare_shared.set(Some(home));
+            });
+        } else {
+            home.post(Posted::WAKE_UP, move |reactor| reactor.cancel_timer(key));
         }
     }
 
     #[inline]
     fn poll_on(&mut self, reactor: &Reactor, cx: &Context<'_>) -> Poll<()> {
-        let deadline = match &self.0 {
-            State::Elapsed(_) => return Poll::Ready(()),
-            State::Set(deadline, home, key) if Arc::ptr_eq(home, &reactor.shared) => {
+        match &self.state {
+            State::Unset(Unset::Started) => {}
+            State::Unset(Unset::Unstarted) => {
+                self.deadline = reactor.now().after(self.deadline.since(Time(0)))
+            }
+            State::Unset(Unset::Elapsed) => return Poll::Ready(()),
+            State::Set(home, key) if Arc::ptr_eq(home, &reactor.shared) => {
                 // A timer is gone because it fired, or because the loop has ended.
-                let is_cut_off = || home.inbox.gate().is_closed() && reactor.now() < *deadline;
+                let is_cut_off = || home.inbox.gate().is_closed() && reactor.now() < self.deadline;
                 if reactor.renew_timer(*key, cx) || is_cut_off() {
                     return Poll::Pending;
                 }
-                self.0 = State::Elapsed(*deadline);
+                self.state = State::Unset(Unset::Elapsed);
                 return Poll::Ready(());
             }
-            State::Unstarted(duration) => reactor.now().after(*duration),
-            State::Unset(deadline) | State::Set(deadline, ..) => *deadline,
-        };
-        let key = reactor.set_timer(deadline, Alarm::Wake(reactor.waker(cx)));
+            // Another loop polled it before.
+            State::Set(..) => self.cancel_timer(),
+        }
+        let key = reactor.set_timer(self.deadline, Alarm::Wake(reactor.waker(cx)));
         let home = reactor.spare_shared.take();
-        let home = home.unwrap_or_else(|| reactor.shared.clone());
-        // This cancels the timer on the loop that polled it before, if any did.
-        *self = Self(State::Set(deadline, home, key));
+        self.state = State::Set(home.unwrap_or_else(|| reactor.shared.clone()), key);
         Poll::Pending
     }
 }
@@ -132,17 +158,7 @@ impl Future for Sleep {
 impl Drop for Sleep {
     #[inline]
     fn drop(&mut self) {
-        let Some((home, key)) = self.take_timer() else {
-            return;
-        };
-        if home.inbox.is_served_here() {
-            Reactor::try_with(|reactor| {
-                reactor.cancel_timer(key);
-                reactor.spare_shared.set(Some(home));
-            });
-        } else {
-            home.post(Posted::WAKE_UP, move |reactor| reactor.cancel_timer(key));
-        }
+        self.cancel_timer();
     }
 }
 

@@ -31,13 +31,9 @@ impl Reactor {
     #[inline]
     pub(super) fn renew_timer(&self, key: TimerKey, cx: &Context<'_>) -> bool {
         // Cloning and dropping a foreign waker are user code, so they happen outside the borrow.
-        let mut waker = self.waker(cx);
-        let mut timers = self.timers.borrow_mut();
-        let Some(Alarm::Wake(kept)) = timers.get_mut(key) else {
-            return false;
-        };
-        std::mem::swap(kept, &mut waker);
-        true
+        let alarm = Alarm::Wake(self.waker(cx));
+        let replaced = self.timers.borrow_mut().replace(key, alarm);
+        replaced.is_ok()
     }
 
     pub(super) fn fire_early(&self, key: TimerKey) {

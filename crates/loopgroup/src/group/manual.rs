@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -139,7 +139,10 @@ impl ManualLoop {
         let mut progress = Progress::Handled(0);
         loop {
             if caller.is_woken.swap(false, SeqCst)
-                && let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker))
+                && let Poll::Ready(value) = self
+                    .runner
+                    .reactor()
+                    .poll_for_caller(future.as_mut(), &waker)
             {
                 return Ok(value);
             }

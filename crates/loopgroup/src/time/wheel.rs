@@ -22,8 +22,19 @@ pub(crate) struct TimerKey {
     serial: NonZeroU32,
 }
 
+/// A value that may fit in a number, up to [`MAX_COMPACT`]. A timer with one that does takes half
+/// the memory, and among many timers, memory is most of the cost.
+pub(crate) trait Compact: Sized {
+    fn into_number(self) -> Result<u32, Self>;
+    fn from_number(number: u32) -> Self;
+}
+
+pub(crate) const MAX_COMPACT: u32 = IS_LARGE - 1;
+const IS_LARGE: u32 = 1 << 31;
+
 pub(crate) struct Wheel<T> {
-    entries: PagedSlab<Entry<T>>,
+    entries: PagedSlab<Entry>,
+    large_values: PagedSlab<T>,
     buckets: Box<[[Bucket; BUCKETS]; LEVELS]>,
     /// A bit for each bucket that is not empty.
     occupied: [u64; LEVELS],
@@ -32,12 +43,13 @@ pub(crate) struct Wheel<T> {
     last_serial: NonZeroU32,
 }
 
-struct Entry<T> {
+struct Entry {
     deadline: u64,
     previous: u32,
     next: u32,
     serial: NonZeroU32,
-    value: T,
+    /// The value as a number; or with `IS_LARGE`, its key in `large_values`.
+    value: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -54,10 +66,11 @@ const EMPTY: Bucket = Bucket {
     earliest: u64::MAX,
 };
 
-impl<T> Wheel<T> {
+impl<T: Compact> Wheel<T> {
     pub(crate) fn new() -> Self {
         Self {
             entries: PagedSlab::default(),
+            large_values: PagedSlab::default(),
             buckets: Box::new([[EMPTY; BUCKETS]; LEVELS]),
             occupied: [0; LEVELS],
             cursor: 0,
@@ -83,6 +96,7 @@ impl<T> Wheel<T> {
     pub(crate) fn insert(&mut self, deadline: Time, value: T) -> TimerKey {
         let key = self.next_key();
         self.last_serial = key.serial;
+        let value = self.store(value);
         self.entries.insert(Entry {
             deadline: deadline.0.max(self.cursor),
             previous: NIL,
@@ -94,12 +108,18 @@ impl<T> Wheel<T> {
         key
     }
 
+    /// Returns the timer's earlier value, or `value` itself if the timer is gone.
     #[inline]
-    pub(crate) fn get_mut(&mut self, key: TimerKey) -> Option<&mut T> {
-        let entry = self.entries.get_mut(key.index)?;
-        (entry.serial == key.serial).then_some(&mut entry.value)
+    pub(crate) fn replace(&mut self, key: TimerKey, value: T) -> Result<T, T> {
+        if self.deadline(key).is_none() {
+            return Err(value);
+        }
+        let stored = self.store(value);
+        let earlier = std::mem::replace(&mut self.entries[key.index].value, stored);
+        Ok(self.retrieve(earlier))
     }
 
+    #[inline]
     pub(crate) fn deadline(&self, key: TimerKey) -> Option<Time> {
         let entry = self.entries.get(key.index)?;
         (entry.serial == key.serial).then_some(Time(entry.deadline))
@@ -107,7 +127,7 @@ impl<T> Wheel<T> {
 
     #[inline]
     pub(crate) fn remove(&mut self, key: TimerKey) -> Option<T> {
-        self.get_mut(key)?;
+        self.deadline(key)?;
         Some(self.unlink(key.index))
     }
 
@@ -148,7 +168,21 @@ impl<T> Wheel<T> {
         *self.buckets = [[EMPTY; BUCKETS]; LEVELS];
         self.occupied = [0; LEVELS];
         let entries = std::mem::take(&mut self.entries).into_values();
-        entries.map(|entry| entry.value).collect()
+        entries.map(|entry| self.retrieve(entry.value)).collect()
+    }
+
+    #[inline]
+    fn store(&mut self, value: T) -> u32 {
+        let number = value.into_number();
+        number.unwrap_or_else(|large| IS_LARGE | self.large_values.insert(large))
+    }
+
+    #[inline]
+    fn retrieve(&mut self, stored: u32) -> T {
+        match stored & IS_LARGE {
+            0 => T::from_number(stored),
+            _ => self.large_values.remove(stored & !IS_LARGE),
+        }
     }
 
     #[inline]
@@ -199,7 +233,7 @@ impl<T> Wheel<T> {
         if bucket.first == NIL {
             self.clear(level, digit);
         }
-        entry.value
+        self.retrieve(entry.value)
     }
 
     #[inline]

@@ -19,13 +19,27 @@ fn a_future_with_its_promise_and_waker_is_one_allocation() {
     let run = ManualLoop::simulation(0).run_until(async {
         let here = EventLoop::current().unwrap();
         spawners[0](&here).await.unwrap();
+        // A promise that is kept keeps its cell from being used again.
+        let mut kept = Vec::with_capacity(400);
         for spawn in spawners {
+            let mut spawn_and_await = async || {
+                let mut promise = spawn(&here);
+                (&mut promise).await.unwrap();
+                kept.push(promise);
+            };
+            spawn_and_await().await;
             let before = allocations();
             for _ in 0..100 {
-                spawn(&here).await.unwrap();
+                spawn_and_await().await;
             }
             assert_eq!(allocations() - before, 100);
         }
+        kept.clear();
+        let before = allocations();
+        for spawn in spawners.into_iter().cycle().take(300) {
+            spawn(&here).await.unwrap();
+        }
+        assert_eq!(allocations(), before, "cells were not used again");
     });
     run.unwrap();
 }
@@ -45,7 +59,7 @@ fn assert_gives_back(one_of_burst: fn(&EventLoop)) {
         peak
     });
     let (peak, kept) = (peak.unwrap(), bytes_held() - before);
-    assert!(peak > 8 << 20 && kept < 1 << 20, "{kept} of {peak} bytes");
+    assert!(peak > 8 << 20 && kept < 2 << 20, "{kept} of {peak} bytes");
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 #![allow(dead_code)]
 
-#[allow(unreachable_pub)]
-#[path = "../../../../../crates/loopgroup-core/src/future_cell.rs"]
+#[allow(unreachable_pub, unused_imports)]
+#[path = "../../../../../crates/loopgroup-core/src/future_cell/mod.rs"]
 pub(crate) mod future_cell;
 #[path = "../../../../../crates/loopgroup/src/sync/gate.rs"]
 pub(crate) mod gate;

@@ -9,11 +9,15 @@
 //!
 //! So a waker, which may be anywhere, never touches a future or a result that is not `Send`.
 
+mod recycle;
+
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+
+pub use recycle::Recycling;
 
 use super::primitives::{AtomicU32, Ordering};
 
@@ -78,6 +82,7 @@ impl<H: Header, P: Outcome<H, F::Output>, F: Future + 'static> Cell<H, P, F> {
 
     #[inline]
     fn allocate(header: H, promise: P, future: Option<F>, handles: u32) -> Pointer<H> {
+        let cell = recycle::allocate::<Self>();
         let head = Head {
             handles: AtomicU32::new(handles),
             references: AtomicU32::new(1),
@@ -86,7 +91,9 @@ impl<H: Header, P: Outcome<H, F::Output>, F: Future + 'static> Cell<H, P, F> {
         };
         let (promise, future) = (ManuallyDrop::new(promise), ManuallyDrop::new(future));
         let body = Body { head, promise };
-        NonNull::from(Box::leak(Box::new(Self { body, future }))).cast()
+        // SAFETY: The room is for one cell, and is ours.
+        unsafe { cell.write(Self { body, future }) };
+        cell.cast()
     }
 
     /// # Safety
@@ -124,9 +131,10 @@ impl<H: Header, P: Outcome<H, F::Output>, F: Future + 'static> Cell<H, P, F> {
     }
 
     unsafe fn free(cell: Pointer<H>) {
-        // SAFETY: `allocate` leaked this box, and nothing refers to it any more. Of its parts, only
-        // the header is left to drop.
-        drop(unsafe { Box::from_raw(cell.cast::<Self>().as_ptr()) });
+        // SAFETY: Nothing refers to the cell any more. Of its parts, only the header is left to drop.
+        unsafe { cell.drop_in_place() };
+        // SAFETY: It came from `allocate`, and this is its last use.
+        unsafe { recycle::free(cell.cast::<Self>()) };
     }
 }
 
