@@ -96,7 +96,9 @@ impl Work {
             Self::Memory { .. } => ("bytes for an idle connection", Better::Lower),
             Self::Flood => ("µs added to the p99 latency", Better::Lower),
             Self::Inside(Job::Lateness) => ("µs late", Better::Lower),
-            Self::Inside(Job::Timers(_)) => ("ns for a set and a cancel", Better::Lower),
+            Self::Inside(Job::Timers(_) | Job::Sleeps(_)) => {
+                ("ns for a set and a cancel", Better::Lower)
+            }
             Self::Inside(_) => ("ns for a task", Better::Lower),
             Self::ConnectionGrowth(_) | Self::Growth(..) => {
                 ("growth of the cost at 10 times the count", Better::Lower)
@@ -152,6 +154,10 @@ pub(crate) fn all(shrink: usize) -> Vec<Benchmark> {
         connections: 9000 / shrink,
     };
     let remote = Work::Inside(Job::RemoteTasks(100_000 / shrink));
+    // Netty has no futures to spawn or to drop.
+    let runtimes = [TOKIO, MONOIO, COMPIO];
+    let futures = Work::Inside(Job::LocalFutures(1000));
+    let sleeps = Work::Inside(Job::Sleeps(1_000_000 / shrink));
     let timers = Work::Inside(Job::Timers(1_000_000 / shrink));
     let growth = |name, work| new(name, work, &[TOKIO]).both_beat(TOKIO, 1.0);
     vec![
@@ -177,6 +183,8 @@ pub(crate) fn all(shrink: usize) -> Vec<Benchmark> {
         .both_beat(TOKIO_CHANNEL, 4.0)
         .both_beat(Netty, 1.0),
         new("tasks/local", Work::Inside(Job::LocalTasks(1000)), &loops).both_beat(MONOIO, 2.0),
+        new("tasks/futures", futures, &runtimes).both_beat(MONOIO, 1.0),
+        new("timers/sleeps", sleeps, &runtimes).both_beat(TOKIO, 1.5),
         new("timers/churn", timers, &loops).both_beat(TOKIO, 1.5),
         new("timers/lateness", Work::Inside(Job::Lateness), &loops).both_beat(COMPIO, 1.0 / 1.5),
         new("spin", Work::PingPong, &[TOKIO])

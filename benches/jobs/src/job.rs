@@ -24,6 +24,10 @@ pub enum Job {
     RemoteTasks(usize),
     /// Runs [`tasks::local`](crate::tasks::local) with bursts of this size.
     LocalTasks(usize),
+    /// Runs [`tasks::futures`](crate::tasks::futures) with bursts of this size.
+    LocalFutures(usize),
+    /// Runs [`timers::set_and_drop`](crate::timers::set_and_drop) with this many at a time.
+    Sleeps(usize),
     /// Runs [`timers::churn`](crate::timers::churn) with this many pending.
     Timers(usize),
     /// Runs [`timers::lateness`](crate::timers::lateness).
@@ -41,6 +45,8 @@ impl fmt::Display for Job {
             Self::UdpEcho => f.write_str("udp-echo"),
             Self::RemoteTasks(burst) => write!(f, "remote-tasks={burst}"),
             Self::LocalTasks(burst) => write!(f, "local-tasks={burst}"),
+            Self::LocalFutures(burst) => write!(f, "local-futures={burst}"),
+            Self::Sleeps(count) => write!(f, "sleeps={count}"),
             Self::Timers(pending) => write!(f, "timers={pending}"),
             Self::Lateness => f.write_str("lateness"),
         }
@@ -61,6 +67,8 @@ impl FromStr for Job {
             ("udp-echo", _) => Self::UdpEcho,
             ("remote-tasks", Ok(burst @ 1..)) => Self::RemoteTasks(burst),
             ("local-tasks", Ok(burst @ 1..)) => Self::LocalTasks(burst),
+            ("local-futures", Ok(burst @ 1..)) => Self::LocalFutures(burst),
+            ("sleeps", Ok(count @ 1..)) => Self::Sleeps(count),
             ("timers", Ok(pending @ 1..)) => Self::Timers(pending),
             ("lateness", _) => Self::Lateness,
             _ => bail!("there is no job {text:?}"),

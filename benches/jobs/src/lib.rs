@@ -25,8 +25,13 @@ pub const GREETING: &str = "hello";
 
 /// An event loop, as seen from its own thread.
 pub trait Runtime {
+    /// Spawns `future`, and drops its handle.
+    fn spawn(&self, future: impl Future<Output = ()> + Send + 'static);
+
     /// Queues `task`, in the cheapest way that this runtime has.
-    fn queue(&self, task: impl FnOnce() + Send + 'static);
+    fn queue(&self, task: impl FnOnce() + Send + 'static) {
+        self.spawn(async { task() });
+    }
 
     /// A timer that is set by its first poll at the latest, and cancelled by its drop.
     fn sleep(&self, delay: Duration) -> impl Future<Output = ()>;
@@ -36,6 +41,8 @@ pub trait Runtime {
 pub async fn run_on_loop(runtime: &impl Runtime, job: Job) -> Result<()> {
     match job {
         Job::LocalTasks(burst) => tasks::local(runtime, burst).await,
+        Job::LocalFutures(burst) => tasks::futures(runtime, burst).await,
+        Job::Sleeps(count) => timers::set_and_drop(runtime, count).await,
         Job::Timers(pending) => timers::churn(runtime, pending).await,
         Job::Lateness => timers::lateness(runtime).await,
         _ => bail!("this contestant does not do the job {job}"),

@@ -31,13 +31,20 @@ pub trait Remote: Send + 'static {
 
 /// Queues bursts of tasks on the current loop, and waits for each burst. Reports nanoseconds a task.
 pub async fn local(runtime: &impl Runtime, burst: usize) -> Result<()> {
+    in_bursts(burst, |number| runtime.queue(move || record(number))).await
+}
+
+/// Like [`local`], but each task is a spawned future, in every runtime.
+pub async fn futures(runtime: &impl Runtime, burst: usize) -> Result<()> {
+    in_bursts(burst, |number| runtime.spawn(async move { record(number) })).await
+}
+
+async fn in_bursts(burst: usize, start_task: impl Fn(usize)) -> Result<()> {
     AWAITED.set(burst);
     for length in rounds() {
         let (length, start, mut count) = (length?, Instant::now(), 0);
         while count == 0 || start.elapsed() < length {
-            for number in 0..burst {
-                runtime.queue(move || record(number));
-            }
+            (0..burst).for_each(&start_task);
             whole_burst().await;
             check(RAN.take(), burst)?;
             count += burst;

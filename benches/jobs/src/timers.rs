@@ -47,6 +47,28 @@ pub async fn churn(runtime: &impl Runtime, pending: usize) -> Result<()> {
     Ok(())
 }
 
+/// Sets `count` sleeps, each in a box of its own, and then drops them all. Reports nanoseconds a sleep.
+pub async fn set_and_drop(runtime: &impl Runtime, count: usize) -> Result<()> {
+    let mut sleeps = Vec::with_capacity(count);
+    for length in rounds() {
+        let (length, start, mut done) = (length?, Instant::now(), 0);
+        while done == 0 || start.elapsed() < length {
+            let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+            for serial in 0..count {
+                let mut sleep = Box::pin(runtime.sleep(far_off(serial)));
+                let polled = sleep.as_mut().poll(&mut Context::from_waker(&waker));
+                ensure!(polled.is_pending(), "a timer fired early");
+                sleeps.push(sleep);
+            }
+            sleeps.clear();
+            yield_now().await;
+            done += count;
+        }
+        report_nanos_each(start.elapsed(), done);
+    }
+    Ok(())
+}
+
 /// Sleeps for 200 µs, again and again. Reports the median lateness in microseconds.
 pub async fn lateness(runtime: &impl Runtime) -> Result<()> {
     for length in rounds() {

@@ -21,6 +21,10 @@ const BALANCING_WINDOW: Duration = Duration::from_millis(100);
 struct Loop(&'static EventLoop);
 
 impl Runtime for Loop {
+    fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
+        loopgroup::spawn_local(future);
+    }
+
     fn queue(&self, task: impl FnOnce() + Send + 'static) {
         self.0.execute(task).expect("the loop runs");
     }

@@ -22,8 +22,8 @@ const POOL_BUFFERS: NonZero<u16> = NonZero::new(512).unwrap();
 struct Compio;
 
 impl Runtime for Compio {
-    fn queue(&self, task: impl FnOnce() + Send + 'static) {
-        compio::runtime::spawn(async { task() }).detach();
+    fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
+        compio::runtime::spawn(future).detach();
     }
 
     fn sleep(&self, delay: Duration) -> impl Future<Output = ()> {

@@ -14,8 +14,8 @@ use crate::{BUFFER_SIZE, RING_ENTRIES};
 struct Monoio;
 
 impl Runtime for Monoio {
-    fn queue(&self, task: impl FnOnce() + Send + 'static) {
-        monoio::spawn(async { task() });
+    fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
+        monoio::spawn(future);
     }
 
     fn sleep(&self, delay: Duration) -> impl Future<Output = ()> {

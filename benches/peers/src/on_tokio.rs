@@ -27,8 +27,8 @@ type BoxedTask = Box<dyn FnOnce() + Send>;
 struct Tokio;
 
 impl Runtime for Tokio {
-    fn queue(&self, task: impl FnOnce() + Send + 'static) {
-        tokio::spawn(async { task() });
+    fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(future);
     }
 
     fn sleep(&self, delay: Duration) -> impl Future<Output = ()> {
