@@ -80,9 +80,8 @@ impl<H: Header, P: Outcome<H, F::Output>, F: Future + 'static> Cell<H, P, F> {
         free: Self::free,
     };
 
-    #[inline]
+    #[inline(always)]
     fn allocate(header: H, promise: P, future: Option<F>, handles: u32) -> Pointer<H> {
-        let cell = recycle::allocate::<Self>();
         let head = Head {
             handles: AtomicU32::new(handles),
             references: AtomicU32::new(1),
@@ -91,8 +90,11 @@ impl<H: Header, P: Outcome<H, F::Output>, F: Future + 'static> Cell<H, P, F> {
         };
         let (promise, future) = (ManuallyDrop::new(promise), ManuallyDrop::new(future));
         let body = Body { head, promise };
+        // With nothing to drop if allocating fails, the parts are built in place and not copied.
+        let contents = ManuallyDrop::new(Self { body, future });
+        let cell = recycle::allocate::<Self>();
         // SAFETY: The room is for one cell, and is ours.
-        unsafe { cell.write(Self { body, future }) };
+        unsafe { cell.write(ManuallyDrop::into_inner(contents)) };
         cell.cast()
     }
 
@@ -260,7 +262,7 @@ pub struct Owner<H: Header>(Pointer<H>);
 
 impl<H: Header> Owner<H> {
     /// A cell with `future`.
-    #[inline]
+    #[inline(always)]
     pub fn new<P, F>(header: H, promise: P, future: F) -> (Self, Handle<H, P>)
     where
         P: Outcome<H, F::Output>,

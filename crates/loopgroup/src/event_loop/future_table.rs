@@ -43,12 +43,20 @@ impl Drop for ForeignWaker {
 #[derive(Default)]
 pub(super) struct FutureTable {
     entries: RefCell<PagedSlab<Entry>>,
-    pub(super) ready: RefCell<VecDeque<u32>>,
+    pub(super) ready: RefCell<VecDeque<Ready>>,
+    /// How the future in its first poll has been woken, since it has no entry to say so.
+    newcomer_woken: Cell<Woken>,
     /// The future that is being polled: the address that its waker holds, and its index.
     pub(super) polling: Cell<Option<(usize, u32)>>,
     /// Of the future that a manual loop's caller polls, whose index is [`CALLER`].
     pub(super) callers_waker: RefCell<Option<Waker>>,
     _recycling: Recycling,
+}
+
+pub(super) enum Ready {
+    /// It gets an entry only if its first poll does not finish it.
+    New(Owner, Origin),
+    Woken(u32),
 }
 
 struct Entry {
@@ -59,8 +67,9 @@ struct Entry {
 }
 
 /// Whether, and why, a future is among the ready ones.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Woken {
+    #[default]
     No,
     Directly,
     /// Its header's `is_queued` is set, and must be cleared before the poll.
@@ -69,18 +78,32 @@ pub(super) enum Woken {
 
 impl FutureTable {
     /// Adds a future, as the last of the ready ones.
+    #[inline(always)]
+    pub(super) fn add(&self, owner: Owner, origin: Origin) {
+        self.ready.borrow_mut().push_back(Ready::New(owner, origin));
+    }
+
+    /// The index that a new future will have if it is [kept](Self::keep) after this poll. Polls
+    /// never nest, so no other can take it meanwhile.
     #[inline]
-    pub(super) fn insert(&self, owner: Owner, origin: Origin, woken: Woken) {
-        let mut entries = self.entries.borrow_mut();
-        let index = entries.vacant_key();
+    pub(super) fn reserve(&self, owner: &Owner) -> u32 {
+        let index = self.entries.borrow().vacant_key();
         owner.header().index.store(index, Ordering::Relaxed);
-        let owner = Some(owner);
-        entries.insert(Entry {
+        expect_wakes(owner);
+        self.newcomer_woken.set(Woken::No);
+        index
+    }
+
+    pub(super) fn keep(&self, owner: Owner, origin: Origin) {
+        let (owner, woken) = (Some(owner), self.newcomer_woken.get());
+        let index = self.entries.borrow_mut().insert(Entry {
             owner,
             origin,
             woken,
         });
-        self.ready.borrow_mut().push_back(index);
+        if woken != Woken::No {
+            self.ready.borrow_mut().push_back(Ready::Woken(index));
+        }
     }
 
     #[inline]
@@ -100,9 +123,15 @@ impl FutureTable {
     pub(super) fn wake(&self, index: u32, how: Woken) {
         if let Some(entry) = self.entries.borrow_mut().get_mut(index) {
             if entry.woken == Woken::No {
-                self.ready.borrow_mut().push_back(index);
+                self.ready.borrow_mut().push_back(Ready::Woken(index));
             }
             entry.woken = entry.woken.max(how);
+        } else if self
+            .polling
+            .get()
+            .is_some_and(|(_, polled)| polled == index)
+        {
+            self.newcomer_woken.update(|woken| woken.max(how));
         }
     }
 
@@ -113,9 +142,7 @@ impl FutureTable {
         let entry = entries.get_mut(index)?;
         let owner = entry.owner.take()?;
         if mem::replace(&mut entry.woken, Woken::No) == Woken::ByWaker {
-            // Pairs with the swap in `wake`: the poll sees what the waker did, and the next waker
-            // sees the index.
-            owner.header().is_queued.swap(false, Ordering::AcqRel);
+            expect_wakes(&owner);
         }
         Some((owner, entry.origin))
     }
@@ -132,6 +159,21 @@ impl FutureTable {
 
     pub(super) fn take_all(&self) -> impl Iterator<Item = (Owner, Origin)> + use<> {
         let entries = self.entries.take().into_values();
-        entries.filter_map(|entry| Some((entry.owner?, entry.origin)))
+        let new = self
+            .ready
+            .take()
+            .into_iter()
+            .filter_map(|ready| match ready {
+                Ready::New(owner, origin) => Some((owner, origin)),
+                Ready::Woken(_) => None,
+            });
+        (entries.filter_map(|entry| Some((entry.owner?, entry.origin)))).chain(new)
     }
+}
+
+/// Pairs with the swap in the header's `wake`: the coming poll sees what the last waker did, and
+/// the next waker sees the index.
+#[inline]
+fn expect_wakes(owner: &Owner) {
+    owner.header().is_queued.swap(false, Ordering::AcqRel);
 }

@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use loopgroup_core::future_cell::{self, Handle, Outcome};
 
-use super::future_table::{Origin, Owner, Woken};
+use super::future_table::{Origin, Owner, Ready, Woken};
 use super::reactor::{Reactor, visit};
 use crate::promise::{self, Header, ListenersRun, Promise, PromiseError};
 use crate::sync::gate::Posted;
@@ -17,7 +17,7 @@ impl future_cell::Header for Header {
 
     #[inline]
     fn wake(&self) {
-        // Pairs with the swap in `FutureTable::take`.
+        // Pairs with the swap in `expect_wakes`.
         if !self.is_queued.swap(true, Ordering::AcqRel)
             && let Some(inbox) = self.adopter.get().or(self.home.as_ref())
         {
@@ -55,18 +55,16 @@ impl Reactor {
         self.start(NoPromise, future, origin);
     }
 
-    #[inline]
+    #[inline(always)]
     fn start<P: Outcome<Header, F::Output>, F: Future + 'static>(
         &self,
         promise: P,
         future: F,
         origin: Origin,
     ) -> Handle<Header, P> {
-        let mut header = Header::new(Some(self.shared.inbox.clone()), ListenersRun::AtHome);
-        // No other thread knows the future yet, so its first poll needs no atomic swap.
-        *header.is_queued.get_mut() = false;
+        let header = Header::new(Some(self.shared.inbox.clone()), ListenersRun::AtHome);
         let (owner, handle) = Owner::new(header, promise, future);
-        self.futures.insert(owner, origin, Woken::Directly);
+        self.futures.add(owner, origin);
         handle
     }
 
@@ -76,17 +74,17 @@ impl Reactor {
         if !(header.home.as_ref()).is_some_and(|home| Arc::ptr_eq(home, here)) {
             header.adopter.get_or_init(|| here.clone());
         }
-        self.futures.insert(owner, origin, Woken::ByWaker);
+        self.futures.add(owner, origin);
     }
 
     /// Polls up to `most` futures, and returns their count.
     #[inline]
     pub(super) fn poll_ready(&self, most: usize) -> usize {
         for count in 0..most {
-            let Some(index) = self.futures.ready.borrow_mut().pop_front() else {
+            let Some(ready) = self.futures.ready.borrow_mut().pop_front() else {
                 return count;
             };
-            self.poll(index);
+            self.run(ready);
         }
         most
     }
@@ -94,36 +92,69 @@ impl Reactor {
     /// Polls the futures that were woken since `earlier` were ready. Returns whether there were any.
     #[inline]
     pub(super) fn poll_woken_after(&self, earlier: usize) -> bool {
+        // Polls never nest.
+        if self.futures.polling.get().is_some() {
+            return false;
+        }
         // Two, for the halves of a stream. Any more wait for the turn's tasks.
         let woken = self.futures.ready().saturating_sub(earlier).min(2);
         for _ in 0..woken {
-            let index = self.futures.ready.borrow_mut().remove(earlier);
-            index.into_iter().for_each(|index| self.poll(index));
+            let ready = self.futures.ready.borrow_mut().remove(earlier);
+            ready.into_iter().for_each(|ready| self.run(ready));
         }
         woken > 0
     }
 
-    fn poll(&self, index: u32) {
+    #[inline(always)]
+    fn run(&self, ready: Ready) {
+        match ready {
+            Ready::New(owner, origin) => self.run_new(owner, origin),
+            Ready::Woken(index) => self.run_woken(index),
+        }
+    }
+
+    fn run_new(&self, mut owner: Owner, origin: Origin) {
+        let index = self.futures.reserve(&owner);
+        match self.poll(&mut owner, index, origin) {
+            Poll::Pending => self.futures.keep(owner, origin),
+            Poll::Ready(()) => self.retire(owner, origin),
+        }
+    }
+
+    fn run_woken(&self, index: u32) {
         let Some((mut owner, origin)) = self.futures.take(index) else {
             return;
         };
-        if !owner.header().is_cancelled.load(Ordering::Relaxed) {
-            self.futures.polling.set(Some((owner.address(), index)));
-            let polled = self.contain(|| Activity::future(origin), || owner.poll());
-            self.futures.polling.set(None);
-            match polled {
-                Ok(Poll::Pending) => return self.futures.put_back(index, owner),
-                Ok(Poll::Ready(())) => {}
-                Err(message) => owner.fail(PromiseError::Panicked(message)),
-            }
+        if self.poll(&mut owner, index, origin).is_pending() {
+            return self.futures.put_back(index, owner);
         }
         self.futures.remove(index);
+        self.retire(owner, origin);
+    }
+
+    /// A future that was cancelled, or has panicked, is ready too.
+    #[inline(always)]
+    fn poll(&self, owner: &mut Owner, index: u32, origin: Origin) -> Poll<()> {
+        if owner.header().is_cancelled.load(Ordering::Relaxed) {
+            return Poll::Ready(());
+        }
+        self.futures.polling.set(Some((owner.address(), index)));
+        let polled = self.contain(|| Activity::future(origin), || owner.poll());
+        self.futures.polling.set(None);
+        polled.unwrap_or_else(|message| {
+            owner.fail(PromiseError::Panicked(message));
+            Poll::Ready(())
+        })
+    }
+
+    #[inline(always)]
+    fn retire(&self, mut owner: Owner, origin: Origin) {
         self.drop_future(&mut owner, origin);
         // With it goes an output that nobody has taken.
         let _ = self.contain(|| Activity::future(origin), || drop(owner));
     }
 
-    #[inline]
+    #[inline(always)]
     fn drop_future(&self, owner: &mut Owner, origin: Origin) {
         owner.header().is_queued.store(true, Ordering::Relaxed);
         let _ = self.contain(|| Activity::future(origin), || owner.drop_future());

@@ -217,7 +217,7 @@ impl Runner {
                 reactor.stats().busy.cancel();
             }
         }
-        if !has_work || reactor.stats().turns.get() % TRIM_INTERVAL == 0 {
+        if !has_work || reactor.stats().turns.get().is_multiple_of(TRIM_INTERVAL) {
             self.queues.trim(reactor);
         }
         let turn = Turn::new(has_work, self.was_idle)

@@ -124,7 +124,7 @@ impl Sleep {
         match &self.state {
             State::Unset(Unset::Started) => {}
             State::Unset(Unset::Unstarted) => {
-                self.deadline = reactor.now().after(self.deadline.since(Time(0)))
+                self.deadline = reactor.now().after(self.deadline.since(Time(0)));
             }
             State::Unset(Unset::Elapsed) => return Poll::Ready(()),
             State::Set(home, key) if Arc::ptr_eq(home, &reactor.shared) => {

@@ -9,7 +9,7 @@ use crate::time::clock::Time;
 use crate::time::wheel::TimerKey;
 
 impl Reactor {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_timer(&self, deadline: Time, alarm: Alarm) -> TimerKey {
         self.timers.borrow_mut().insert(deadline, alarm)
     }

@@ -52,7 +52,7 @@ impl Reactor {
                 .for_each(Waker::wake_by_ref),
             LoopWaker::Own(index) => self.futures.wake(*index, Woken::Directly),
             LoopWaker::Foreign(waker) => {
-                _ = self.contain(|| Activity::other("a waker"), || waker.0.wake_by_ref())
+                _ = self.contain(|| Activity::other("a waker"), || waker.0.wake_by_ref());
             }
         }
     }

@@ -61,16 +61,21 @@ pub(super) fn listen<T: Send + 'static>(
     }
 }
 
+#[inline(always)]
 fn proceed(header: &Header, then: Then<Task>) {
-    match (then, &header.home) {
-        (Then::Wake(waiters), _) => {
-            waiters.for_each(|waiter| header.contain("a waker", || waiter.wake()));
-        }
-        (Then::Notify(notifier), Some(home)) if header.listeners == ListenersRun::AtHome => {
+    match then {
+        Then::Wake(waiters) => waiters.for_each(|it| header.contain("a waker", || it.wake())),
+        Then::Notify(notifier) => notify(header, notifier),
+    }
+}
+
+fn notify(header: &Header, notifier: Task) {
+    match &header.home {
+        Some(home) if header.listeners == ListenersRun::AtHome => {
             let posted = home.post(Posted::CONTROL, notifier);
             posted.unwrap_or_else(|notifier| run_here(header, notifier));
         }
-        (Then::Notify(notifier), _) => run_here(header, notifier),
+        _ => run_here(header, notifier),
     }
 }
 

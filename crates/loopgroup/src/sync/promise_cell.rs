@@ -54,8 +54,12 @@ pub(crate) enum Then<N> {
 pub(crate) struct Waiters(Option<Waker>, Vec<Waker>);
 
 impl Waiters {
-    pub(crate) fn for_each(self, action: impl FnMut(Waker)) {
-        self.0.into_iter().chain(self.1).for_each(action);
+    #[inline(always)]
+    pub(crate) fn for_each(self, mut action: impl FnMut(Waker)) {
+        if let Some(first) = self.0 {
+            action(first);
+            self.1.into_iter().for_each(action);
+        }
     }
 }
 
@@ -73,6 +77,7 @@ impl<T, N> PromiseCell<T, N> {
     }
 
     /// Hands `outcome` back if the promise has ended already.
+    #[inline(always)]
     pub(crate) fn complete(&self, outcome: T) -> Result<Ended<N>, T> {
         self.end(outcome, |phase| phase.is_open())
     }
@@ -82,6 +87,7 @@ impl<T, N> PromiseCell<T, N> {
         self.end(outcome, |phase| matches!(phase, Phase::Pending(_)))
     }
 
+    #[inline(always)]
     fn end(&self, outcome: T, may: fn(&Phase<T>) -> bool) -> Result<Ended<N>, T> {
         let mut state = lock(&self.0);
         if !may(&state.phase) {
@@ -130,7 +136,7 @@ impl<T, N> PromiseCell<T, N> {
         state.audience().listeners.push_back(listener);
         match &mut state.phase {
             Phase::Pending(_) | Phase::Begun => {
-                _ = state.audience().notifier.get_or_insert_with(notifier)
+                state.audience().notifier.get_or_insert_with(notifier);
             }
             Phase::Notifying(_) => {}
             Phase::Done(outcome) => {
@@ -154,6 +160,7 @@ impl<T, N> PromiseCell<T, N> {
     }
 
     /// `Ready(None)` if the outcome has been taken.
+    #[inline]
     pub(crate) fn poll(&self, waker: Option<&Waker>) -> Poll<Option<T>> {
         let mut state = lock(&self.0);
         if let Phase::Done(outcome) = &mut state.phase {
@@ -190,6 +197,7 @@ impl<T, N> State<T, N> {
         }
     }
 
+    #[inline(always)]
     fn settle(&mut self, outcome: Option<T>) -> Then<N> {
         if let Some(notifier) = self.audience.as_mut().and_then(|it| it.notifier.take()) {
             self.phase = Phase::Notifying(outcome);

@@ -92,19 +92,20 @@ impl<T: Compact> Wheel<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, deadline: Time, value: T) -> TimerKey {
         let key = self.next_key();
         self.last_serial = key.serial;
         let value = self.store(value);
+        let deadline = deadline.0.max(self.cursor);
+        let previous = self.append(key.index, deadline);
         self.entries.insert(Entry {
-            deadline: deadline.0.max(self.cursor),
-            previous: NIL,
+            deadline,
+            previous,
             next: NIL,
             serial: key.serial,
             value,
         });
-        self.link(key.index);
         key
     }
 
@@ -125,7 +126,7 @@ impl<T: Compact> Wheel<T> {
         (entry.serial == key.serial).then_some(Time(entry.deadline))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, key: TimerKey) -> Option<T> {
         self.deadline(key)?;
         Some(self.unlink(key.index))
@@ -171,13 +172,15 @@ impl<T: Compact> Wheel<T> {
         entries.map(|entry| self.retrieve(entry.value)).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, value: T) -> u32 {
-        let number = value.into_number();
-        number.unwrap_or_else(|large| IS_LARGE | self.large_values.insert(large))
+        match value.into_number() {
+            Ok(number) => number,
+            Err(large) => IS_LARGE | self.large_values.insert(large),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn retrieve(&mut self, stored: u32) -> T {
         match stored & IS_LARGE {
             0 => T::from_number(stored),
@@ -201,9 +204,16 @@ impl<T: Compact> Wheel<T> {
         (level as usize, digit)
     }
 
-    #[inline]
+    #[inline(always)]
     fn link(&mut self, index: u32) {
-        let deadline = self.entries[index].deadline;
+        let previous = self.append(index, self.entries[index].deadline);
+        let entry = &mut self.entries[index];
+        (entry.previous, entry.next) = (previous, NIL);
+    }
+
+    /// Makes `index` the last of its bucket, and returns the one before it.
+    #[inline(always)]
+    fn append(&mut self, index: u32, deadline: u64) -> u32 {
         let (level, digit) = self.place_of(deadline);
         self.occupied[level] |= 1 << digit;
         let bucket = &mut self.buckets[level][digit];
@@ -213,11 +223,10 @@ impl<T: Compact> Wheel<T> {
             NIL => bucket.first = index,
             _ => self.entries[previous].next = index,
         }
-        let entry = &mut self.entries[index];
-        (entry.previous, entry.next) = (previous, NIL);
+        previous
     }
 
-    #[inline]
+    #[inline(always)]
     fn unlink(&mut self, index: u32) -> T {
         let entry = self.entries.remove(index);
         let (level, digit) = self.place_of(entry.deadline);

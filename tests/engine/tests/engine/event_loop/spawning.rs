@@ -45,7 +45,7 @@ fn a_waker_on_another_thread_keeps_no_local_output_alive() {
     assert_eq!(dropped_on.take(), [thread::current().id()]);
     drop(simulation);
     let waker = wakers.await_entry();
-    thread::spawn(move || waker.clone().wake()).join().unwrap();
+    thread::spawn(move || waker.wake()).join().unwrap();
 }
 
 #[test]

@@ -150,7 +150,11 @@ fn a_busy_peer_cannot_keep_timers_waiting_after_a_stall(backend: &TestBackend) {
     let mut flooder = rig.on_read(move || clock.advance(10 * MS));
     std::thread::scope(|scope| {
         let _stop = crate::props::on_drop(|| is_done.store(true, SeqCst));
-        scope.spawn(|| while !is_done.load(SeqCst) && flooder.write_all(&[0; 4096]).is_ok() {});
+        scope.spawn(|| {
+            while !is_done.load(SeqCst) {
+                flooder.write_all(&[0; 4096]).unwrap();
+            }
+        });
         for _ in 0..5 {
             value(rig.group.next().schedule(50 * MS, || ()).unwrap());
         }
