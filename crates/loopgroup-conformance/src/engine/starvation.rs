@@ -1,7 +1,7 @@
 //! However much there is of one kind of work, the other kinds get their turns.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -74,28 +74,42 @@ pub(crate) fn a_flood_of_tasks_from_other_threads_starves_nothing(subject: &Subj
 }
 
 pub(crate) fn endless_ping_pong_delays_a_task_or_a_timer_by_a_few_turns(subject: &Subject) {
-    const PAIRS: usize = 100;
+    const MAX_TURNS: usize = 4;
     subject.with_many_descriptors(|| {
         let group = subject.group(1);
-        let site = subject.site(&group, Script::echo());
-        let script = Script::echo();
-        let dial = |_| subject.dial(Bootstrap::new(&group), site.address, &script);
-        let clients: Vec<_> = (0..PAIRS).map(dial).collect();
-        for (connected, _) in &clients {
-            subject.value("a connect", connected).write("x").unwrap();
-        }
-        clients.iter().for_each(|(_, it)| _ = it.wait_bytes(3));
-
-        let (counts, (ran, runs)) = (group.counts.clone(), mpsc::channel());
-        subject.run_on(group.first(), move || {
-            let (event_loop, start) = (EventLoop::current().unwrap(), counts.turns());
-            let report = move || _ = ran.send(counts.turns() - start);
-            event_loop.execute(report.clone()).unwrap();
-            event_loop.schedule(Duration::ZERO, report).unwrap();
-        });
-        for turns in [(); 2].map(|()| subject.next("a task or a timer", &runs)) {
-            assert!(turns <= 4, "a task or a timer waited for {turns} turns");
-        }
+        let [task, _] = turns_waited_in_ping_pong(subject, &group);
+        assert!(task <= MAX_TURNS, "a task waited for {task} turns");
         assert_all_else_goes_on(subject, &group);
+        drop(group);
+
+        // A loop that a slow machine has held up serves every connection before it fires a timer.
+        // On a clock that stands still, it is never held up.
+        let (group, _clock) = subject.frozen_group(1);
+        let [task, timer] = turns_waited_in_ping_pong(subject, &group);
+        assert!(task <= MAX_TURNS, "a task waited for {task} turns");
+        assert!(timer <= MAX_TURNS, "a timer waited for {timer} turns");
     });
+}
+
+/// Starts connections that echo to each other until the group ends. Returns how many turns a task
+/// waits among them, and how many a timer that is due.
+fn turns_waited_in_ping_pong(subject: &Subject, group: &Group) -> [usize; 2] {
+    const PAIRS: usize = 100;
+    let site = subject.site(group, Script::echo());
+    let script = Script::echo();
+    let dial = |_| subject.dial(Bootstrap::new(group), site.address, &script);
+    let clients: Vec<_> = (0..PAIRS).map(dial).collect();
+    for (connected, _) in &clients {
+        subject.value("a connect", connected).write("x").unwrap();
+    }
+    clients.iter().for_each(|(_, it)| _ = it.wait_bytes(3));
+
+    let counts = group.counts.clone();
+    let (task, timer) = subject.run_on(group.first(), move || {
+        let (event_loop, start) = (EventLoop::current().unwrap(), counts.turns());
+        let waited = move || counts.turns() - start;
+        let task = event_loop.submit(waited.clone()).unwrap();
+        (task, event_loop.schedule(Duration::ZERO, waited).unwrap())
+    });
+    [("a task", task), ("a timer", timer)].map(|(what, promise)| subject.value(what, &promise))
 }

@@ -2,7 +2,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use loopgroup_core::Task;
@@ -146,11 +146,8 @@ fn the_origin_is_the_line_that_made_the_task() {
 #[test]
 fn a_priority_and_a_closure_of_any_size_leave_each_other_intact() {
     fn check<const WORDS: usize>() {
-        let (words, sum) = (
-            [usize::MAX; WORDS],
-            std::sync::Arc::new(std::sync::Mutex::new(0)),
-        );
-        let work = |sum: std::sync::Arc<std::sync::Mutex<u32>>| {
+        let (words, sum) = ([usize::MAX; WORDS], Arc::new(Mutex::new(0)));
+        let work = |sum: Arc<Mutex<u32>>| {
             move || *sum.lock().unwrap() += words.iter().map(|it| it.count_ones()).sum::<u32>()
         };
         assert_eq!(Task::new(work(sum.clone())).priority(), 0);
@@ -159,7 +156,7 @@ fn a_priority_and_a_closure_of_any_size_leave_each_other_intact() {
         let [ran, dropped] = tasks;
         ran.run();
         drop(dropped);
-        let sum = std::sync::Arc::into_inner(sum).expect("a closure was leaked");
+        let sum = Arc::into_inner(sum).expect("a closure was leaked");
         assert_eq!(sum.into_inner().unwrap(), WORDS as u32 * usize::BITS);
     }
     check::<0>();
