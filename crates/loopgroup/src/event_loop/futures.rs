@@ -12,6 +12,8 @@ use crate::promise::{self, Header, ListenersRun, Promise, PromiseError};
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 
+const MAX_SPARE_HOMES: usize = 4096;
+
 impl future_cell::Header for Header {
     type Error = PromiseError;
 
@@ -62,7 +64,9 @@ impl Reactor {
         future: F,
         origin: Origin,
     ) -> Handle<Header, P> {
-        let header = Header::new(Some(self.shared.inbox.clone()), ListenersRun::AtHome);
+        let spare = self.futures.spare_homes.borrow_mut().pop();
+        let home = spare.unwrap_or_else(|| self.shared.inbox.clone());
+        let header = Header::new(Some(home), ListenersRun::AtHome);
         let (owner, handle) = Owner::new(header, promise, future);
         self.futures.add(owner, origin);
         handle
@@ -114,7 +118,7 @@ impl Reactor {
     }
 
     fn run_new(&self, mut owner: Owner, origin: Origin) {
-        let index = self.futures.reserve(&owner);
+        let index = self.futures.reserve(&mut owner);
         match self.poll(&mut owner, index, origin) {
             Poll::Pending => self.futures.keep(owner, origin),
             Poll::Ready(()) => self.retire(owner, origin),
@@ -150,6 +154,15 @@ impl Reactor {
     #[inline(always)]
     fn retire(&self, mut owner: Owner, origin: Origin) {
         self.drop_future(&mut owner, origin);
+        if let Some(header) = owner.header_mut()
+            && let Some(home) = header
+                .home
+                .take_if(|home| Arc::ptr_eq(home, &self.shared.inbox))
+            && let mut spares = self.futures.spare_homes.borrow_mut()
+            && spares.len() < MAX_SPARE_HOMES
+        {
+            spares.push(home);
+        }
         // With it goes an output that nobody has taken.
         let _ = self.contain(|| Activity::future(origin), || drop(owner));
     }
