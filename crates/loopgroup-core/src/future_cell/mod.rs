@@ -284,15 +284,6 @@ impl<H: Header> Owner<H> {
         &self.head().header
     }
 
-    /// The header, if no handle or waker is left to share it.
-    #[inline]
-    pub fn header_mut(&mut self) -> Option<&mut H> {
-        let is_one = |count: &AtomicU32| count.load(Ordering::Acquire) == 1;
-        let is_alone = is_one(&self.head().handles) && is_one(&self.head().references);
-        // SAFETY: With no other handle or waker, only a poll could make one, and the owner is borrowed.
-        is_alone.then(|| unsafe { &mut (*self.0.as_ptr()).header })
-    }
-
     /// The address in [`Waker::data`] of the future's wakers.
     #[inline]
     pub fn address(&self) -> usize {

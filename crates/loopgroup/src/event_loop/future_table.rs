@@ -4,13 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::mem;
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
 
 use loopgroup_core::future_cell::{self, Recycling};
 
-use crate::inbox::Inbox;
 use crate::paged_slab::PagedSlab;
 use crate::panics;
 use crate::promise::Header;
@@ -52,9 +50,6 @@ pub(super) struct FutureTable {
     pub(super) polling: Cell<Option<(usize, u32)>>,
     /// Of the future that a manual loop's caller polls, whose index is [`CALLER`].
     pub(super) callers_waker: RefCell<Option<Waker>>,
-    /// References to this loop's inbox that finished futures held. Each spares the next future
-    /// two atomic operations.
-    pub(super) spare_homes: RefCell<Vec<Arc<Inbox>>>,
     _recycling: Recycling,
 }
 
@@ -91,13 +86,10 @@ impl FutureTable {
     /// The index that a new future will have if it is [kept](Self::keep) after this poll. Polls
     /// never nest, so no other can take it meanwhile.
     #[inline]
-    pub(super) fn reserve(&self, owner: &mut Owner) -> u32 {
+    pub(super) fn reserve(&self, owner: &Owner) -> u32 {
         let index = self.entries.borrow().vacant_key();
         owner.header().index.store(index, Ordering::Relaxed);
-        match owner.header_mut() {
-            Some(header) => *header.is_queued.get_mut() = false,
-            None => expect_wakes(owner),
-        }
+        expect_wakes(owner);
         self.newcomer_woken.set(Woken::No);
         index
     }

@@ -12,8 +12,6 @@ use crate::promise::{self, Header, ListenersRun, Promise, PromiseError};
 use crate::sync::gate::Posted;
 use crate::telemetry::activity::Activity;
 
-const MAX_SPARE_HOMES: usize = 4096;
-
 impl future_cell::Header for Header {
     type Error = PromiseError;
 
@@ -64,9 +62,7 @@ impl Reactor {
         future: F,
         origin: Origin,
     ) -> Handle<Header, P> {
-        let spare = self.futures.spare_homes.borrow_mut().pop();
-        let home = spare.unwrap_or_else(|| self.shared.inbox.clone());
-        let header = Header::new(Some(home), ListenersRun::AtHome);
+        let header = Header::new(Some(self.shared.inbox.clone()), ListenersRun::AtHome);
         let (owner, handle) = Owner::new(header, promise, future);
         self.futures.add(owner, origin);
         handle
@@ -118,7 +114,7 @@ impl Reactor {
     }
 
     fn run_new(&self, mut owner: Owner, origin: Origin) {
-        let index = self.futures.reserve(&mut owner);
+        let index = self.futures.reserve(&owner);
         match self.poll(&mut owner, index, origin) {
             Poll::Pending => self.futures.keep(owner, origin),
             Poll::Ready(()) => self.retire(owner, origin),
@@ -154,15 +150,6 @@ impl Reactor {
     #[inline(always)]
     fn retire(&self, mut owner: Owner, origin: Origin) {
         self.drop_future(&mut owner, origin);
-        if let Some(header) = owner.header_mut()
-            && let Some(home) = header
-                .home
-                .take_if(|home| Arc::ptr_eq(home, &self.shared.inbox))
-            && let mut spares = self.futures.spare_homes.borrow_mut()
-            && spares.len() < MAX_SPARE_HOMES
-        {
-            spares.push(home);
-        }
         // With it goes an output that nobody has taken.
         let _ = self.contain(|| Activity::future(origin), || drop(owner));
     }

@@ -136,7 +136,7 @@ impl Reactor {
 
     /// All user code on a loop runs through here, where the watchdog sees it. A panic is reported,
     /// and its text returned.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn contain<R>(
         &self,
         activity: impl Fn() -> Activity,

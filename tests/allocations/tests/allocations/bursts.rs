@@ -18,8 +18,6 @@ fn a_future_with_its_promise_and_waker_is_one_allocation() {
     ];
     let run = ManualLoop::simulation(0).run_until(async {
         let here = EventLoop::current().unwrap();
-        // The loop's own lists grow here.
-        spawners[0](&here);
         spawners[0](&here).await.unwrap();
         // A promise that is kept keeps its cell from being used again.
         let mut kept = Vec::with_capacity(400);
@@ -29,9 +27,7 @@ fn a_future_with_its_promise_and_waker_is_one_allocation() {
                 (&mut promise).await.unwrap();
                 kept.push(promise);
             };
-            for _ in 0..3 {
-                spawn_and_await().await;
-            }
+            spawn_and_await().await;
             let before = allocations();
             for _ in 0..100 {
                 spawn_and_await().await;

@@ -72,9 +72,6 @@ fn model() {
         waker.wake();
         second.wake_by_ref();
     });
-    if let Some(header) = owner.header_mut() {
-        header.memory.with_mut(|_| ());
-    }
     drop(owner);
     consumer.join().unwrap();
     waking.join().unwrap();
