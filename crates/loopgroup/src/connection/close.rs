@@ -56,7 +56,7 @@ impl Close {
     pub(super) fn note_reason(&mut self, reason: CloseReason) {
         match &mut self.ending {
             Some(ending) if ending.reason.is_clean() && !reason.is_clean() => {
-                ending.reason = reason
+                ending.reason = reason;
             }
             Some(_) => {}
             None => {

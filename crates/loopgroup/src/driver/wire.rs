@@ -22,7 +22,7 @@ impl Wire {
     pub(super) fn attach(&self, reactor: &Reactor, token: Token) -> Result<(), Refused> {
         match self {
             Self::Socket(source) => {
-                reactor.submit(token, Op::Attach(source.clone(), Role::Stream))?
+                reactor.submit(token, Op::Attach(source.clone(), Role::Stream))?;
             }
             Self::Memory(end) => Switch::attach_stream(reactor, token, end.clone()),
         }

@@ -56,10 +56,8 @@ impl PipelineConsumer {
                 self.0.0.set(self.1.take());
             }
         }
-        Lent(self, self.0.take())
-            .1
-            .as_deref_mut()
-            .map(|pipe| action(pipe))
+        let mut lent = Lent(self, self.0.take());
+        Some(action(lent.1.as_deref_mut()?))
     }
 
     /// Tells the balancer that the pipeline has run since `began`, and does as it says.

@@ -107,7 +107,7 @@ impl Model {
                 connection.remove_pause();
             }
             360..370 if self.rig.in_flight.is_some() => {
-                connection.on_send_overdue(self.rig.now, None)
+                connection.on_send_overdue(self.rig.now, None);
             }
             370..380 => {
                 let end = self
@@ -117,7 +117,7 @@ impl Model {
                 self.rig.wait_until(end, |_| None);
             }
             380..390 if connection.output_phase() == OutputPhase::Sealing => {
-                connection.seal_output()
+                connection.seal_output();
             }
             390 => connection.shutdown_output(),
             391 => connection.close(CloseReason::Closed),
