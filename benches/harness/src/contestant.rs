@@ -43,6 +43,8 @@ pub(crate) enum Form {
     Plain,
     /// Futures.
     Async,
+    /// A handler with a cap on connections, an `Idle` stage, and its channel in a group.
+    Dressed,
     /// The strategy `spin_then_block`.
     Spinning,
     /// The balancer.
@@ -69,6 +71,8 @@ impl Contestant {
             Some("it needs a JDK, 17 or later, and Debian's libnetty-java")
         } else if needs_io_uring.contains(&true) && !machine.has_io_uring {
             Some("io_uring is denied here, or the kernel is older than 6.1")
+        } else if name.ends_with("packed") && !machine.has_packed_buffers {
+            Some("the kernel is older than 6.12")
         } else {
             None
         }
@@ -110,6 +114,7 @@ impl Form {
         match self {
             Self::Plain => "plain",
             Self::Async => "async",
+            Self::Dressed => "dressed",
             Self::Spinning => "spinning",
             Self::Balancing => "balancing",
             Self::ViaTokio => "via-tokio",
@@ -122,6 +127,7 @@ fn example(job: Job, form: Form) -> Option<&'static str> {
     match (job, form) {
         (Job::Echo, Form::Plain) => Some("echo"),
         (Job::Echo, Form::Async) => Some("echo_async"),
+        (Job::Echo, Form::Dressed) => Some("echo_dressed"),
         (Job::Http, _) => Some("http"),
         (Job::UdpEcho, _) => Some("udp_echo"),
         _ => None,

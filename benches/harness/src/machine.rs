@@ -14,6 +14,8 @@ pub(crate) struct Machine {
     pub(crate) loop_core: usize,
     pub(crate) other_core: usize,
     pub(crate) has_io_uring: bool,
+    /// Whether io_uring can fill a buffer read by read.
+    pub(crate) has_packed_buffers: bool,
     pub(crate) description: String,
 }
 
@@ -46,6 +48,8 @@ impl Machine {
             loop_core,
             other_core,
             has_io_uring: ring.is_ok(),
+            // The two came in the same release, and only this one has a flag.
+            has_packed_buffers: ring.is_ok_and(|it| it.params().is_feature_min_timeout()),
             description: format!("{model}, {} cores, Linux {}", cores.len(), kernel.trim()),
         })
     }

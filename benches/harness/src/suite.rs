@@ -14,11 +14,14 @@ const MONOIO: Contestant = Peer("monoio");
 const COMPIO: Contestant = Peer("compio");
 const COMPIO_MULTISHOT: Contestant = Peer("compio-multishot");
 const URING_FLOOR: Contestant = Peer("floor-io_uring");
+const PACKED_FLOOR: Contestant = Peer("floor-io_uring-packed");
 const EPOLL_FLOOR: Contestant = Peer("floor-epoll");
 const URING: Contestant = Ours("io_uring", Form::Plain);
 const EPOLL: Contestant = Ours("epoll", Form::Plain);
 const URING_ASYNC: Contestant = Ours("io_uring", Form::Async);
 const EPOLL_ASYNC: Contestant = Ours("epoll", Form::Async);
+const URING_DRESSED: Contestant = Ours("io_uring", Form::Dressed);
+const EPOLL_DRESSED: Contestant = Ours("epoll", Form::Dressed);
 const URING_SPINNING: Contestant = Ours("io_uring", Form::Spinning);
 const EPOLL_SPINNING: Contestant = Ours("epoll", Form::Spinning);
 const URING_BALANCING: Contestant = Ours("io_uring", Form::Balancing);
@@ -127,11 +130,7 @@ impl Benchmark {
 
     /// Enters whoever the goal names.
     fn goal(mut self, ours: Contestant, times: f64, other: Contestant) -> Self {
-        for contestant in [other, ours] {
-            if !self.contestants.contains(&contestant) {
-                self.contestants.push(contestant);
-            }
-        }
+        self.enter(&[other, ours]);
         self.goals.push(Goal::Times(ours, times, other));
         self
     }
@@ -140,9 +139,22 @@ impl Benchmark {
         self.goal(URING, times, other).goal(EPOLL, times, other)
     }
 
-    fn both_within(mut self, limit: f64) -> Self {
-        (self.goals).extend([URING, EPOLL].map(|ours| Goal::AtMost(ours, limit)));
+    fn both_within(self, limit: f64) -> Self {
+        self.each_within(&[URING, EPOLL], limit)
+    }
+
+    fn each_within(mut self, ours: &[Contestant], limit: f64) -> Self {
+        self.enter(ours);
+        (self.goals).extend(ours.iter().map(|&it| Goal::AtMost(it, limit)));
         self
+    }
+
+    fn enter(&mut self, contestants: &[Contestant]) {
+        for contestant in contestants {
+            if !self.contestants.contains(contestant) {
+                self.contestants.push(*contestant);
+            }
+        }
     }
 }
 
@@ -161,10 +173,10 @@ pub(crate) fn all(shrink: usize) -> Vec<Benchmark> {
     let timers = Work::Inside(Job::Timers(1_000_000 / shrink));
     let growth = |name, work| new(name, work, &[TOKIO]).both_beat(TOKIO, 1.0);
     vec![
-        echo(64, 256, [0.95, 0.97]),
-        echo(1024, 256, [0.95, 0.97]),
-        echo(16384, 64, [0.92, 0.95]),
-        echo(65536, 16, [0.90, 0.95]),
+        echo(64, 256),
+        echo(1024, 256),
+        echo(16384, 64),
+        echo(65536, 16),
         new("http", Work::Http { connections: 64 }, &[TOKIO]).goal(URING, 1.05, TOKIO),
         new("proxy", Work::Proxy { connections: 64 }, &[TOKIO]).both_beat(TOKIO, 1.0),
         tokio_socket(1),
@@ -173,7 +185,12 @@ pub(crate) fn all(shrink: usize) -> Vec<Benchmark> {
         bulk("bulk/trains", Bulk::Datagrams(Burst::Train)),
         new("connect", Work::Connect, &loops).both_beat(TOKIO, 1.0),
         // Without Netty: the size of a collected heap says little of what is in it.
-        new("memory", idle, &ECHO_PEERS).both_within(400.0),
+        new("memory", idle, &ECHO_PEERS)
+            .both_within(400.0)
+            .each_within(
+                &[URING_ASYNC, EPOLL_ASYNC, URING_DRESSED, EPOLL_DRESSED],
+                800.0,
+            ),
         // Without monoio, which is built to be woken by its own thread alone.
         new(
             "tasks/remote",
@@ -214,16 +231,20 @@ fn bulk(name: &str, bulk: Bulk) -> Benchmark {
     Benchmark::new(name, Work::Bulk(bulk), &[TOKIO, bulk.floor()]).both_beat(bulk.floor(), 0.85)
 }
 
-fn echo(size: usize, connections: usize, [of_uring_floor, of_epoll_floor]: [f64; 2]) -> Benchmark {
+fn echo(size: usize, connections: usize) -> Benchmark {
     let name = format!("echo/{size}x{connections}");
-    let peers = [&ECHO_PEERS[..], &[Netty, URING_FLOOR, EPOLL_FLOOR]].concat();
+    let floors = [URING_FLOOR, PACKED_FLOOR, EPOLL_FLOOR];
+    let peers = [&ECHO_PEERS[..], &[Netty], &floors].concat();
     let benchmark = Benchmark::new(&name, Work::Echo { size, connections }, &peers);
-    ECHO_PEERS
-        .into_iter()
-        .fold(benchmark, |it, peer| it.goal(URING, 1.0, peer))
-        .goal(URING, of_uring_floor, URING_FLOOR)
+    let benchmark = (ECHO_PEERS.into_iter()).fold(benchmark, |it, peer| it.goal(URING, 1.0, peer));
+    (floors.into_iter())
+        .fold(benchmark, |it, floor| it.goal(URING_ASYNC, 0.94, floor))
+        .goal(URING, 0.97, URING_FLOOR)
+        .goal(URING, 0.97, PACKED_FLOOR)
         .goal(EPOLL, 1.0, TOKIO)
-        .goal(EPOLL, of_epoll_floor, EPOLL_FLOOR)
+        .goal(EPOLL, 0.97, EPOLL_FLOOR)
         .goal(URING_ASYNC, 0.97, URING)
         .goal(EPOLL_ASYNC, 0.97, EPOLL)
+        .goal(URING_DRESSED, 0.97, URING)
+        .goal(EPOLL_DRESSED, 0.97, EPOLL)
 }

@@ -30,7 +30,10 @@ fn main() -> Result<()> {
         ("monoio", _) => on_monoio::run(job),
         ("compio", _) => on_compio::run(job),
         ("compio-multishot", Job::Echo) => on_compio::multishot_echo(),
-        ("floor-io_uring", Job::Echo) => floor::uring::echo(&listen()?),
+        ("floor-io_uring", Job::Echo) => floor::uring::echo(&listen()?, floor::Layout::Whole),
+        ("floor-io_uring-packed", Job::Echo) => {
+            floor::uring::echo(&listen()?, floor::Layout::Packed)
+        }
         ("floor-epoll", Job::Echo) => floor::epoll::echo(&listen()?),
         _ => bail!("there is no peer {form:?} for the job {job}"),
     }

@@ -26,6 +26,7 @@ const OURS: &[&str] = &[
     "--bin=bench-ours",
     "--example=echo",
     "--example=echo_async",
+    "--example=echo_dressed",
     "--example=http",
     "--example=udp_echo",
 ];

@@ -5,3 +5,5 @@
 mod buffers;
 pub(crate) mod epoll;
 pub(crate) mod uring;
+
+pub(crate) use buffers::Layout;

@@ -10,7 +10,7 @@ use anyhow::Result;
 use io_uring::types::{Fd, Fixed};
 use io_uring::{IoUring, SubmissionQueue, Submitter, cqueue, opcode, squeue};
 
-use super::buffers::{self, Buffers};
+use super::buffers::{self, Buffers, Layout, Piece};
 use crate::RING_ENTRIES;
 
 const MAX_CONNECTIONS: u32 = 10_000;
@@ -23,8 +23,8 @@ const CLOSE: u8 = 3;
 
 #[derive(Clone, Default)]
 struct Connection {
-    /// The id and length of each filled buffer. The first is being sent.
-    unsent: VecDeque<(u16, u32)>,
+    /// The first is being sent.
+    unsent: VecDeque<Piece>,
     has_ended: bool,
 }
 
@@ -38,7 +38,7 @@ struct Server<'ring> {
     starved: VecDeque<u32>,
 }
 
-pub(crate) fn echo(listener: &TcpListener) -> Result<()> {
+pub(crate) fn echo(listener: &TcpListener, layout: Layout) -> Result<()> {
     let mut ring: IoUring = IoUring::builder()
         .setup_single_issuer()
         .setup_defer_taskrun()
@@ -48,7 +48,7 @@ pub(crate) fn echo(listener: &TcpListener) -> Result<()> {
     kernel.register_ring_fd()?;
     kernel.register_files_sparse(MAX_CONNECTIONS)?;
     let mut server = Server {
-        buffers: Buffers::register(&kernel)?,
+        buffers: Buffers::register(&kernel, layout)?,
         kernel,
         requests,
         listener: Fd(listener.as_raw_fd()),
@@ -96,10 +96,9 @@ impl Server<'_> {
         let connection = &mut self.connections[index as usize];
         let was_idle = connection.unsent.is_empty();
         connection.has_ended = result <= 0;
-        if let Some(id) = cqueue::buffer_select(flags) {
-            self.buffers.note_filled();
-            connection.unsent.push_back((id, result.max(0) as u32));
-        }
+        connection
+            .unsent
+            .extend(self.buffers.take(result.max(0) as u32, flags));
         if was_idle {
             self.send_or_close(index)?;
         }
@@ -111,14 +110,14 @@ impl Server<'_> {
 
     /// With `MSG_WAITALL`, a send falls short only on an error, which ends the receive as well.
     fn on_sent(&mut self, index: u32) -> io::Result<()> {
-        if let Some((id, _)) = self.connections[index as usize].unsent.pop_front() {
-            self.buffers.offer(id);
+        if let Some(piece) = self.connections[index as usize].unsent.pop_front() {
+            self.buffers.give_back(piece);
         }
         self.send_or_close(index)
     }
 
     fn resume_starved(&mut self) -> io::Result<()> {
-        for _ in 0..self.buffers.offered() {
+        for _ in 0..self.buffers.reads_on_offer() {
             let Some(index) = self.starved.pop_front() else {
                 break;
             };
@@ -139,8 +138,8 @@ impl Server<'_> {
 
     fn send_or_close(&mut self, index: u32) -> io::Result<()> {
         let connection = &self.connections[index as usize];
-        if let Some(&(id, length)) = connection.unsent.front() {
-            let send = opcode::Send::new(Fixed(index), self.buffers.address(id), length);
+        if let Some(piece) = connection.unsent.front() {
+            let send = opcode::Send::new(Fixed(index), piece.start, piece.length);
             let send = send.flags(libc::MSG_NOSIGNAL | libc::MSG_WAITALL);
             self.push(SEND, index, send.build())
         } else if connection.has_ended {
