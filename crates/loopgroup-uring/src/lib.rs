@@ -11,15 +11,17 @@
 //!
 //! - **Ops state a wish.** `Read`, `Arm` and `Detach` change a source's state, and the next
 //!   `select` starts or cancels what differs. A pause that ends within a turn costs nothing.
-//! - **Receives share a ring of the pool's buffers**, so an idle stream holds none. The ring
-//!   starts with four, and doubles when it runs dry. Streams that found it dry wait in line and
-//!   get a buffer or two each, ahead of all others: a flood cannot starve them.
+//! - **Receives share rings of the pool's buffers**, so an idle stream holds none. Each ring starts
+//!   small, and doubles when it runs dry. Streams that found it dry wait in line and get a buffer or
+//!   two each, ahead of all others: a flood cannot starve them.
+//! - **Small reads are packed**, one behind the other, and copied out. Any number fit in a turn. A
+//!   stream whose read is large enough to keep its buffer changes to the ring of whole buffers.
 //! - **A busy stream leaves the ring.** Once a receive fills its buffer and leaves input behind, the
 //!   stream is polled, and gets one large read by a plain system call in each turn. A large reply
 //!   to that is sent at once too. So bulk data stays in the cache, and a pause holds at once.
 //! - **A receive ends after 256 KiB**, and starts again only if the stream is still being read.
 //!   That bounds what arrives after a pause. Without [`Feature::ReceiveLimit`] the bound is the
-//!   ring, which then stops at 44 buffers.
+//!   ring's size.
 //! - **A send never waits in the kernel.** A waiting send to a peer that has half closed is
 //!   handed to a kernel thread, one for each connection. So a send that finds the socket full
 //!   comes back, and an edge-triggered poll says when to try again.
@@ -37,7 +39,7 @@
 //! 2. A source's descriptor, batch and message header stay in its state while a request that names
 //!    them is in flight. `Detached` is queued when none is.
 //! 3. Requests reach the kernel in order, so a cancel never meets a later request of its kind.
-//! 4. A receive buffer is the kernel's from when it is offered until a completion names it.
+//! 4. A receive buffer is the kernel's from when it is offered until a completion gives it back.
 //! 5. Dropping a selector detaches every source and waits for that. If the kernel does not answer
 //!    within two seconds, the descriptors are closed and the lent memory is leaked.
 

@@ -38,6 +38,9 @@ pub enum Feature {
     MultishotReceive,
     /// A multishot receive ends after a given count of bytes (Linux 6.17).
     ReceiveLimit,
+    /// Many small receives share one buffer (Linux 6.15, or 6.12.31: earlier kernels have the
+    /// feature, but can report its receives out of order).
+    IncrementalBuffers,
 }
 
 impl UringProvider {
@@ -66,9 +69,9 @@ impl UringProvider {
         self
     }
 
-    /// The most pool buffers that a loop lends to the kernel; 64 by default, or 44 without
-    /// [`Feature::ReceiveLimit`]. More allow more small receives in a turn. Without that feature,
-    /// a flood can fill them all before a pause takes hold.
+    /// The most pool buffers that a loop lends to the kernel for one receive each; 40 by default.
+    /// With [`Feature::IncrementalBuffers`], small receives share as many again, or 16 if that is
+    /// fewer. Without [`Feature::ReceiveLimit`], a flood can fill them all before a pause takes hold.
     #[must_use]
     pub fn receive_buffers(mut self, buffers: u32) -> Self {
         self.receive_buffers = Some(buffers.clamp(1, MAX_ENTRIES) as u16);

@@ -1,10 +1,12 @@
-//! A stream's input: by receives into the ring of buffers or, while it is busy, by bulk reads.
+//! A stream's input: small reads share packed buffers, larger ones get whole buffers, and a busy
+//! stream is read in bulk.
 
 use std::io::{self, ErrorKind};
+use std::mem;
 
-use loopgroup_core::{Event, Received, Token};
+use loopgroup_core::{BytesMut, Event, Received, Token};
 
-use super::request::{Completion, Shots, is_interruption};
+use super::request::{Completion, Group, Key, Shots, is_interruption};
 use super::selector::UringSelector;
 use super::source::{Progress, Reading};
 
@@ -12,33 +14,81 @@ use super::source::{Progress, Reading};
 const RATION: usize = 2;
 
 impl UringSelector {
+    pub(super) fn group_for_small_reads(&self) -> Group {
+        match self.packed {
+            Some(_) => Group::Packed,
+            None => Group::Whole,
+        }
+    }
+
     /// A receive has brought bytes.
     #[inline(always)]
     pub(super) fn on_bytes(&mut self, token: Token, completion: Completion) -> Option<Received> {
         let key = completion.key();
-        let is_busy =
-            completion.has_left_input() && completion.result() == Ok(self.pool.buffer_size());
-        // Most receives change nothing, and need not fetch the stream's state into the cache.
-        if is_busy || completion.is_last() {
-            self.update_input(token, is_busy, completion.is_last());
+        let has_met_an_end = completion.is_in(Group::Packed) && !completion.keeps_buffer();
+        let mut bytes = self.claim(token, completion)?;
+        if has_met_an_end {
+            self.join_rest(token, key, &mut bytes);
         }
-        let next = self.completions.front();
-        let more = next.is_some_and(|next| next.key() == key && next.buffer_id().is_some());
-        Some(Received::new(self.buffers.claim(completion)?, more))
+        Some(Received::new(bytes, self.bytes_next_for(key).is_some()))
     }
 
+    /// The count of bytes that the next completion brings, if it is of the receive with `key`.
+    #[inline(always)]
+    fn bytes_next_for(&self, key: Key) -> Option<usize> {
+        let next = self.completions.front().filter(|next| next.key() == key)?;
+        next.result().ok().filter(|count| *count > 0)
+    }
+
+    /// Mends a small message that the end of a packed buffer has cut in two.
     #[inline(never)]
-    fn update_input(&mut self, token: Token, is_busy: bool, is_last: bool) {
+    fn join_rest(&mut self, token: Token, key: Key, bytes: &mut BytesMut) {
+        if let Some(total) = self.bytes_next_for(key).map(|rest| bytes.len() + rest)
+            && total <= self.pool.buffer_size()
+            && let Some(next) = self.completions.pop_front()
+            && let Some(rest) = self.claim(token, next)
+        {
+            let start = mem::replace(bytes, self.pool.take_for(total));
+            for part in [start, rest] {
+                bytes.extend_from_slice(&part);
+                self.pool.give(part);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn claim(&mut self, token: Token, completion: Completion) -> Option<BytesMut> {
+        let (count, is_packed) = (
+            completion.result().unwrap_or(0),
+            completion.is_in(Group::Packed),
+        );
+        let is_busy = completion.has_left_input() && count == self.pool.buffer_size();
+        // Most receives change nothing, and need not fetch the stream's state into the cache.
+        if is_busy || completion.is_last() || is_packed && self.pool.hands_over(count) {
+            self.suit_next_receive(token, count, is_busy, completion.is_last());
+        }
+        match &mut self.packed {
+            Some(packed) if is_packed => packed.claim(completion),
+            _ => self.buffers.claim(completion),
+        }
+    }
+
+    /// Ends a stream's receive, if it has not ended, and fits the next to a read of `count` bytes.
+    #[inline(never)]
+    fn suit_next_receive(&mut self, token: Token, count: usize, is_busy: bool, has_ended: bool) {
+        let small = self.group_for_small_reads();
         let Some(state) = self.sources.get_mut(token) else {
             return;
         };
+        let is_large = self.pool.hands_over(count);
+        state.change_group(if is_large { Group::Whole } else { small });
         if is_busy {
             state.bulk.start();
-            state.input.outdate();
         }
-        if is_last {
+        if has_ended {
             state.input = Progress::Idle;
         }
+        state.input.outdate();
         self.settle(token);
     }
 
@@ -56,6 +106,12 @@ impl UringSelector {
         let end = match result {
             Ok(_) => Event::Eof,
             Err(libc::ENOBUFS) => {
+                // The line of those who wait is for whole buffers.
+                if state.change_group(Group::Whole) == Group::Packed
+                    && let Some(packed) = &mut self.packed
+                {
+                    packed.raise_quota();
+                }
                 state.input = Progress::Starved;
                 self.starved.push_back(token);
                 return None;
@@ -114,7 +170,7 @@ impl UringSelector {
             ),
             Shots::One | Shots::Many => (1, Shots::One),
         };
-        let used = self.completions.iter().filter_map(Completion::buffer_id);
+        let used = self.completions.iter().filter(|it| it.is_in(Group::Whole));
         let rations = (self.buffers.lent() - used.count()).div_ceil(ration);
         let mut rations = rations.min(self.ring.room());
         while rations > 0

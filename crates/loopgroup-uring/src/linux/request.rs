@@ -8,8 +8,25 @@ use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
 use loopgroup_core::{Interest, Token};
 
-/// The id under which the ring of receive buffers is registered.
-pub(super) const BUFFER_GROUP: u16 = 0;
+/// The ring of buffers that a receive picks from. The kernel knows it by this number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Group {
+    /// Each receive takes a buffer of its own.
+    Whole = 0,
+    /// Each receive takes the next bytes of a buffer that many share.
+    Packed = 1,
+}
+
+impl Group {
+    /// A completion names only a buffer, so the top bit of a buffer's id holds its group.
+    const SHIFT: u32 = 15;
+
+    #[inline]
+    pub(super) fn buffer_id(self, index: u16) -> u16 {
+        (self as u16) << Self::SHIFT | index
+    }
+}
+
 /// The token of a request that is about no source.
 pub(super) const NO_SOURCE: Token = Token::new(0, 0);
 
@@ -87,12 +104,12 @@ impl Request {
         Self::new(token, Kind::Send, entry)
     }
 
-    pub(super) fn receive(token: Token, stream: impl AsFd, shots: Shots) -> Self {
-        let many = opcode::RecvMulti::new(raw(&stream), BUFFER_GROUP);
+    pub(super) fn receive(token: Token, stream: impl AsFd, shots: Shots, group: Group) -> Self {
+        let many = opcode::RecvMulti::new(raw(&stream), group as u16);
         let entry = match shots {
             // The kernel cuts the length down to the buffer's. To Linux 5.19, 0 means no bytes.
             Shots::One => opcode::Recv::new(raw(&stream), std::ptr::null_mut(), i32::MAX as u32)
-                .buf_group(BUFFER_GROUP)
+                .buf_group(group as u16)
                 .build()
                 .flags(Flags::BUFFER_SELECT),
             Shots::Many => many.build(),
@@ -229,9 +246,25 @@ impl Completion {
         cqueue::sock_nonempty(self.flags)
     }
 
+    /// The group of the buffer that a receive used, and its index there.
     #[inline]
-    pub(super) fn buffer_id(&self) -> Option<u16> {
-        cqueue::buffer_select(self.flags)
+    pub(super) fn buffer(&self) -> Option<(Group, u16)> {
+        let id = cqueue::buffer_select(self.flags)?;
+        Some(match id.checked_sub(Group::Packed.buffer_id(0)) {
+            Some(index) => (Group::Packed, index),
+            None => (Group::Whole, id),
+        })
+    }
+
+    #[inline]
+    pub(super) fn is_in(&self, group: Group) -> bool {
+        self.buffer().is_some_and(|(used, _)| used == group)
+    }
+
+    /// Whether the kernel will go on filling the packed buffer that a receive used.
+    #[inline]
+    pub(super) fn keeps_buffer(&self) -> bool {
+        cqueue::buffer_more(self.flags)
     }
 }
 

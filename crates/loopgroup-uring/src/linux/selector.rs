@@ -13,21 +13,23 @@ use loopgroup_core::{
 
 use super::buffers::BufferRing;
 use super::outgoing::SpareHeaders;
-use super::probe::probe;
-use super::request::{Completion, Request, Shots};
+use super::probe::{can_pack, probe};
+use super::request::{Completion, Group, Request, Shots};
 use super::ring::{KEPT_ROOM, Ring};
 use super::source::{Life, Reading, SourceState};
 use super::waker::EventFd;
-use crate::UringProvider;
+use crate::{Feature, UringProvider};
 
-const DEFAULT_BUFFERS: u16 = 64;
-/// Where one multishot receive can take the whole ring. With what the turn after it can take,
-/// a flood stays under 2 MiB.
-const DEFAULT_BUFFERS_UNLIMITED: u16 = 44;
+/// Since Linux 6.13, one system call runs at most this many waiting receives. And where a multishot
+/// receive cannot be limited, a flood that takes them all stays under 2 MiB.
+const DEFAULT_BUFFERS: u16 = 40;
+const MAX_PACKED_BUFFERS: u16 = 16;
 
 pub(super) struct UringSelector {
     pub(super) ring: Ring,
     pub(super) buffers: BufferRing,
+    /// For small reads, if the kernel can pack them.
+    pub(super) packed: Option<BufferRing>,
     /// The best kind of receive that the kernel has.
     pub(super) shots: Shots,
     pub(super) sources: TokenMap<SourceState>,
@@ -49,17 +51,21 @@ impl UringSelector {
         let mut ring = Ring::open(settings)?;
         let waker = Arc::new(EventFd::new()?);
         let shots = probe(&mut ring, settings, waker.as_fd())?;
-        let max_buffers = settings.receive_buffers.unwrap_or(match shots {
-            Shots::Many => DEFAULT_BUFFERS_UNLIMITED,
-            Shots::One | Shots::UpTo(_) => DEFAULT_BUFFERS,
-        });
-        // SAFETY: Both go into the selector, whose `Drop` ends every receive or else calls `leak`.
-        let buffers = unsafe { BufferRing::register(&ring, max_buffers, config.pool()) }?;
+        let max_buffers = settings.receive_buffers.unwrap_or(DEFAULT_BUFFERS);
+        // SAFETY: All go into the selector, whose `Drop` ends every receive or else calls `leak`.
+        let register =
+            |group, count| unsafe { BufferRing::register(&ring, group, count, config.pool()) };
+        let buffers = register(Group::Whole, max_buffers)?;
+        let packed =
+            (settings.allows(Feature::IncrementalBuffers) && shots != Shots::One && can_pack())
+                .then(|| register(Group::Packed, max_buffers.min(MAX_PACKED_BUFFERS)))
+                .transpose()?;
         ring.push(Request::wake(&waker));
         ring.is_in_use = true;
         Ok(Self {
             ring,
             buffers,
+            packed,
             shots,
             sources: TokenMap::new(),
             completions: VecDeque::new(),
@@ -94,7 +100,10 @@ impl UringSelector {
                 let op = Op::Attach(source, role);
                 return Err(Refused::invalid(op, "the token is in use or out of range"));
             }
-            self.sources.insert(token, SourceState::new(source, role));
+            self.sources.insert(
+                token,
+                SourceState::new(source, role, self.group_for_small_reads()),
+            );
             return Ok(());
         }
         let Some(state) = attached(&mut self.sources, token) else {
@@ -166,6 +175,7 @@ impl Selector for UringSelector {
             }
         }
         self.buffers.refill();
+        self.packed.iter_mut().for_each(BufferRing::refill);
         let idle = self.completions.is_empty() && self.starved.is_empty();
         if idle {
             self.changed.shrink_to(KEPT_ROOM);

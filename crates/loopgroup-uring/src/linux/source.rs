@@ -8,7 +8,7 @@ use rustix::net::AddressFamily;
 use rustix::net::sockopt::socket_domain;
 
 use super::outgoing::{Outgoing, SpareHeaders};
-use super::request::{Kind, Request, Shots, raw};
+use super::request::{Group, Kind, Request, Shots, raw};
 use super::ring::Ring;
 
 pub(super) struct SourceState {
@@ -21,9 +21,7 @@ pub(super) struct SourceState {
     pub(super) armed: Option<Interest>,
     /// Whether the token is in the selector's list of sources to reconcile.
     pub(super) listed: bool,
-    /// Other streams get one receive at a time. Before Linux 7.0, a multishot receive misses an end
-    /// of their input that comes with the last bytes (liburing issue 1549).
-    is_tcp: bool,
+    receives: Receives,
     pub(super) bulk: BulkReads,
     /// The receive, or the poll that comes before an accept or a bulk read.
     pub(super) input: Progress,
@@ -55,6 +53,16 @@ pub(super) enum Reading {
     Ended,
 }
 
+/// What a stream asks for, unless it is read in bulk.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Receives {
+    /// Multishot receives, if the kernel has them, into the buffers that suit the stream's reads.
+    Multishot(Group),
+    /// For any stream but TCP's. Before Linux 7.0, a multishot receive misses an end of its input
+    /// that comes with the last bytes (liburing issue 1549).
+    Single,
+}
+
 /// Where a request that can be cancelled stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Progress {
@@ -76,10 +84,14 @@ enum Output {
 }
 
 impl SourceState {
-    pub(super) fn new(source: Source, role: Role) -> Self {
+    pub(super) fn new(source: Source, role: Role, group: Group) -> Self {
         let is_ip = |domain| matches!(domain, AddressFamily::INET | AddressFamily::INET6);
         Self {
-            is_tcp: role == Role::Stream && socket_domain(&source).is_ok_and(is_ip),
+            receives: if role == Role::Stream && socket_domain(&source).is_ok_and(is_ip) {
+                Receives::Multishot(group)
+            } else {
+                Receives::Single
+            },
             bulk: BulkReads::default(),
             input_kind: Kind::Receive,
             fd: raw(&source),
@@ -141,8 +153,20 @@ impl SourceState {
             ring.push(Request::readable(token, &self.source));
         } else {
             self.input_kind = Kind::Receive;
-            let shots = if self.is_tcp { shots } else { Shots::One };
-            ring.push(Request::receive(token, &self.source, shots));
+            let (shots, group) = match self.receives {
+                Receives::Multishot(group) if shots != Shots::One => (shots, group),
+                // A kernel thread may take this over, and would use up a packed buffer's room.
+                _ => (Shots::One, Group::Whole),
+            };
+            ring.push(Request::receive(token, &self.source, shots, group));
+        }
+    }
+
+    /// Sets the buffers for its next receive. Returns those that were set before.
+    pub(super) fn change_group(&mut self, next: Group) -> Group {
+        match &mut self.receives {
+            Receives::Multishot(group) => mem::replace(group, next),
+            Receives::Single => Group::Whole,
         }
     }
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use loopgroup_core::{Event, Op, Selector, Token};
 
+use super::buffers::BufferRing;
 use super::request::{Kind, NO_SOURCE, Request};
 use super::selector::UringSelector;
 
@@ -57,6 +58,7 @@ impl Drop for Teardown<'_> {
     fn drop(&mut self) {
         for token in self.tokens() {
             self.0.buffers.leak();
+            self.0.packed.iter_mut().for_each(BufferRing::leak);
             if let Some(state) = self.0.sources.get_mut(token) {
                 state.leak();
             }

@@ -39,7 +39,7 @@ mod io_uring {
         );
     }
 
-    /// As on Linux 6.1 to 6.16.
+    /// As on Linux 6.15 and 6.16.
     mod without_receive_limit {
         use super::*;
 
@@ -54,7 +54,8 @@ mod io_uring {
             Feature::RegisteredRing,
             Feature::MultishotAccept,
             Feature::MultishotReceive,
-            Feature::ReceiveLimit
+            Feature::ReceiveLimit,
+            Feature::IncrementalBuffers
         ]));
     }
 

@@ -4,6 +4,7 @@ mod freed_memory;
 mod kit;
 mod old_kernels;
 mod opening;
+mod packing;
 mod pausing;
 mod queues;
 mod sending;

@@ -27,18 +27,28 @@ pub(crate) fn with_io_uring(test: impl FnOnce()) {
     }
 }
 
-/// Runs `test` on the features of today's kernel, and on those of three older ones.
+/// Runs `test` on the features of today's kernel, and on those of four older ones.
 pub(crate) fn on_each_generation(test: impl Fn(UringProvider)) {
     with_io_uring(|| {
-        for provider in [UringProvider::new(), linux_6_1(), linux_6_0(), linux_5_19()] {
+        for provider in [
+            UringProvider::new(),
+            linux_6_12(),
+            linux_6_1(),
+            linux_6_0(),
+            linux_5_19(),
+        ] {
             println!("on {provider:?}");
             test(provider);
         }
     });
 }
 
-pub(crate) fn linux_6_1() -> UringProvider {
+fn linux_6_12() -> UringProvider {
     UringProvider::new().without(Feature::ReceiveLimit)
+}
+
+pub(crate) fn linux_6_1() -> UringProvider {
+    linux_6_12().without(Feature::IncrementalBuffers)
 }
 
 fn linux_6_0() -> UringProvider {

@@ -30,6 +30,8 @@ pub(crate) struct Record {
     pub(crate) received: Vec<u8>,
     /// What the received buffers would cost if they were kept.
     pub(crate) capacity: usize,
+    /// The count of `Received` events.
+    pub(crate) reads: usize,
     pub(crate) accepted: Vec<Source>,
     pub(crate) sent: usize,
     pub(crate) detached: bool,
@@ -150,6 +152,7 @@ impl Rig {
             Event::Received(received) => {
                 let bytes = received.into_bytes();
                 record.received.extend_from_slice(&bytes);
+                record.reads += 1;
                 record.capacity += bytes.capacity();
             }
             Event::Sent(sent) => {
