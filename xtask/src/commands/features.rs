@@ -14,6 +14,13 @@ pub(super) const COMMAND: Command = Command {
     run,
 };
 
+/// The only features that link a tokio runtime. hyper-util's client does, though it starts none.
+const WITH_TOKIO_RUNTIME: [(&str, &str); 3] = [
+    ("loopgroup", "tokio-runtime"),
+    ("loopgroup-hyper", "pool"),
+    ("loopgroup-hyper", "rustls"),
+];
+
 fn run(sh: &Shell, args: Arguments) -> Result<()> {
     crate::finish(args)?;
     for name in published::names(sh)? {
@@ -27,9 +34,10 @@ fn run(sh: &Shell, args: Arguments) -> Result<()> {
             .run()?;
             let listing = ["--edges=normal", "--prefix=none", "--format={p},{f}"];
             let tree = cmd!(sh, "cargo tree --package {name} {only...} {listing...}").read()?;
+            let is_expected = WITH_TOKIO_RUNTIME.contains(&(name.as_str(), feature));
             ensure!(
-                links_a_tokio_runtime(&tree) == (feature == "tokio-runtime"),
-                "only `tokio-runtime` links a tokio runtime, but {name} with {feature:?} has:\n{tree}"
+                links_a_tokio_runtime(&tree) == is_expected,
+                "{name} with {feature:?} should link a tokio runtime: {is_expected}. It has:\n{tree}"
             );
         }
     }
