@@ -14,6 +14,8 @@
 
 mod buffer;
 #[doc(hidden)]
+pub mod file;
+#[doc(hidden)]
 #[allow(missing_debug_implementations)]
 pub mod future_cell;
 pub mod policy;

@@ -297,7 +297,7 @@ impl<P: Poller> Selector for PollingSelector<P> {
     }
 
     fn supports(&self, capability: Capability) -> bool {
-        cfg!(target_os = "linux") && capability == Capability::Splice
+        cfg!(target_os = "linux") && matches!(capability, Capability::SendFile | Capability::Splice)
     }
 }
 

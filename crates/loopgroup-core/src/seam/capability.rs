@@ -7,6 +7,10 @@ use std::fmt;
 #[non_exhaustive]
 pub enum Capability {
     /// Sending a range of a file on a stream, without copying it through the process.
+    ///
+    /// The loop makes that call itself, on the stream's socket, while no `Send` is in flight. It
+    /// waits for room with [`Op::Arm`](super::Op::Arm), while the stream may be receiving. So a
+    /// selector that claims this has given the socket all that a `Sent` counts, and keeps none back.
     SendFile,
     /// Moving bytes from one stream to another, without copying them through the process:
     /// [`Op::Splice`](super::Op::Splice). The loop itself [sends](crate::Piped::send_to) them,

@@ -191,6 +191,6 @@ impl Selector for UringSelector {
     }
 
     fn supports(&self, capability: Capability) -> bool {
-        capability == Capability::Splice
+        matches!(capability, Capability::SendFile | Capability::Splice)
     }
 }

@@ -1,9 +1,12 @@
+use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, io};
 
 use loopgroup_core::Chunk;
 
 use super::event::ChannelEvent;
+use super::file_region::{FILES_AT_HIGH_MARK, FileRegion};
 use super::message_size::is_of_unknown_size;
 use super::remote::{ChannelId, Home, Remote};
 use super::request::{Ending, Move, Request};
@@ -72,6 +75,29 @@ impl<Out: Send + 'static> Channel<Out> {
 }
 
 impl<Out> Channel<Out> {
+    /// Queues the bytes `range` of `file`, in order with the messages. See
+    /// [`ChannelContext::write_file`](crate::ChannelContext::write_file).
+    ///
+    /// # Errors
+    ///
+    /// If the output has ended (`BrokenPipe`), the channel holds 64 files (`QuotaExceeded`), or the
+    /// range is reversed (`InvalidInput`).
+    pub fn write_file(&self, file: impl Into<Arc<File>>, range: Range<u64>) -> io::Result<()> {
+        let (region, remote) = (FileRegion::new(file.into(), range)?, &self.remote);
+        let is_one_of_many = remote.files.reserve()? >= FILES_AT_HIGH_MARK;
+        let is_large = region.len() > remote.common.limits.marks.high as u64;
+        let pressure = match is_one_of_many || is_large {
+            true => Pressure::High,
+            false => Pressure::Low,
+        };
+        let Ok(to_wake) = remote.mailbox.request_with(Request::File(region), pressure) else {
+            remote.files.release();
+            return Err(WriteError::Closed(()).into());
+        };
+        to_wake.into_iter().for_each(Home::wake);
+        Ok(())
+    }
+
     /// Completes when the system has taken all that was written so far, and fails if it never will,
     /// as when a stage could not encode an earlier message.
     pub fn flush(&self) -> Promise<()> {
@@ -85,7 +111,8 @@ impl<Out> Channel<Out> {
     }
 
     /// The bytes that were written and that the system had not taken when the loop last looked.
-    /// A message that is still on its way to the loop counts for 64 more than its size.
+    /// A message that is still on its way to the loop counts for 64 more than its size. Files
+    /// are left out, though they count for [`is_writable`](Self::is_writable).
     pub fn queued(&self) -> usize {
         self.remote.mailbox.queued()
     }

@@ -1,6 +1,7 @@
 //! What other threads hold of a connection: its handle, and groups of handles.
 
 mod event;
+mod file_region;
 mod group;
 mod handle;
 mod message_size;
@@ -9,6 +10,7 @@ mod remote;
 mod request;
 
 pub use event::ChannelEvent;
+pub(crate) use file_region::{FILES_AT_HIGH_MARK, FileRegion, MAX_FILES, too_many_files};
 pub use group::{ChannelGroup, LagPolicy};
 pub use handle::{Channel, Pause, WriteError};
 pub(crate) use message_size::{default_size_of, is_of_unknown_size};

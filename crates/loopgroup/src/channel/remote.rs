@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use loopgroup_core::Token;
 
+use super::file_region::FileCount;
 use super::message_size::TypicalSize;
 use super::request::Request;
 use crate::address::Address;
@@ -38,7 +39,7 @@ pub(crate) struct Home {
 
 impl Home {
     /// Has the connection look at its mail, at the end of its loop's turn.
-    pub(super) fn wake(self) {
+    pub(crate) fn wake(self) {
         let token = self.token;
         self.shared.visit(Posted::WAKE_UP, move |reactor| {
             reactor.call_at_turn_end(token);
@@ -104,6 +105,7 @@ impl Common {
 pub(crate) struct Remote {
     pub(crate) mailbox: Mailbox<Home, Request>,
     pub(crate) typical_size: TypicalSize,
+    pub(crate) files: FileCount,
     pub(super) id: ChannelId,
     pub(super) common: Arc<Common>,
     pub(super) peer: Option<Address>,
@@ -121,6 +123,7 @@ impl Remote {
         Self {
             mailbox: Mailbox::new(home, message_type),
             typical_size: TypicalSize::new(),
+            files: FileCount::default(),
             id: ChannelId(NEXT_ID.fetch_add(1, Relaxed)),
             common: Common { limits, local }.share(),
             peer,

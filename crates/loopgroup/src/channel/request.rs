@@ -1,14 +1,16 @@
-//! What a handle can ask of its channel, besides writing.
+//! What a handle can ask of its channel, besides writing a message.
 
 use std::sync::Arc;
 
 use super::event::ChannelEvent;
+use super::file_region::FileRegion;
 use crate::connection::CloseReason;
 use crate::event_loop::LoopShared;
 use crate::promise::Completer;
 use crate::sync::mailbox::{self, Intake};
 
 pub(crate) enum Request {
+    File(FileRegion),
     Flush(Completer<()>),
     WhenWritable(Completer<()>),
     Event(ChannelEvent),
@@ -34,6 +36,7 @@ pub(crate) struct Move {
 impl mailbox::Request for Request {
     fn needs(&self) -> Intake {
         match self {
+            Self::File(_) => Intake::Everything,
             Self::Event(_) => Intake::NoMessages,
             _ => Intake::NoEvents,
         }

@@ -203,6 +203,10 @@ macro_rules! framing_stage {
                     Ok(())
                 }
 
+                fn takes_files(&self) -> bool {
+                    false
+                }
+
                 fn take_unread(self) -> Leftover {
                     Leftover::bytes(self.0.into_unread())
                 }

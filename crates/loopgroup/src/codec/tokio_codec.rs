@@ -140,6 +140,10 @@ where
         Ok(())
     }
 
+    fn takes_files(&self) -> bool {
+        false
+    }
+
     fn take_unread(mut self) -> Leftover {
         append(&mut self.shown, self.withheld);
         Leftover::bytes(self.shown)

@@ -501,6 +501,22 @@ impl Connection {
     }
 }
 
+/// The driver keeps files itself. They count as staged bytes until they are sent or queued.
+impl Connection {
+    /// The system took `count` bytes straight from a file. Nothing may be queued.
+    pub(crate) fn on_file_sent(&mut self, count: usize, now: impl Fn() -> Time) {
+        self.output.count_sent_past_queue(count, &self.limits.marks);
+        if let Some(stall) = &mut self.stall {
+            stall.on_progress(now());
+        }
+    }
+
+    /// Ends the write timeout unless queued bytes wait for the peer. Returns whether it did.
+    pub(crate) fn end_stall_if_idle(&mut self) -> bool {
+        self.output.queued() == 0 && self.stall.take().is_some()
+    }
+}
+
 /// Actions.
 impl Connection {
     #[inline(always)]

@@ -227,6 +227,11 @@ impl Output {
         }
     }
 
+    pub(super) fn count_sent_past_queue(&mut self, count: usize, marks: &Marks) {
+        self.queued += count;
+        self.count_sent(count, marks);
+    }
+
     /// Ends a splice whose last `count` bytes will never be sent.
     pub(super) fn abandon_splice(&mut self, count: usize) {
         self.sending = Sending::Idle;

@@ -200,6 +200,7 @@ impl Endpoint {
             .iter()
             .for_each(|it| it.reset_on_close());
         self.resume_splice();
+        self.discard_files();
         self.act();
         self.leave_loop();
         self.reactor.dispose(self.permit.take());

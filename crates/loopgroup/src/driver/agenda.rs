@@ -1,10 +1,11 @@
-//! What waits on a connection: notices for its consumer, promises, and a pipe.
+//! What waits on a connection: notices for its consumer, promises, a pipe, and files.
 
 use std::collections::VecDeque;
 use std::io;
 
 use loopgroup_core::Piped;
 
+use super::file_queue::{FileQueue, Item};
 use crate::channel::{ChannelEvent, Ending, Move, WriteError};
 use crate::connection::{Cause, CloseReason, Connection, OutputPhase};
 use crate::promise::Completer;
@@ -37,6 +38,7 @@ pub(super) struct Agenda {
     pub(super) loss: Option<CloseReason>,
     /// The rest of a splice, which waits for room in the socket.
     pub(super) piped: Option<Piped>,
+    pub(super) files: Option<Box<FileQueue>>,
 }
 
 /// A promise, and how it is to end.
@@ -49,6 +51,7 @@ impl Agenda {
             && self.moves.is_empty()
             && self.loss.is_none()
             && self.piped.is_none()
+            && self.files.is_none()
     }
 
     pub(super) fn has_waiters(&self) -> bool {
@@ -56,14 +59,23 @@ impl Agenda {
     }
 
     pub(super) fn add_flush(&mut self, completer: Completer<()>) {
+        match &mut self.files {
+            Some(files) => files.push(Item::Flush(completer)),
+            None => self.add_due_flush(completer),
+        }
+    }
+
+    /// For a flush that no file stands before.
+    pub(super) fn add_due_flush(&mut self, completer: Completer<()>) {
         self.flushes.push_back((None, completer));
     }
 
     /// Gives each new flush its end, if all that came before it is in the queue.
     pub(super) fn place_flushes(&mut self, connection: &Connection) {
         let is_whole = self.loss.is_none() && connection.output_phase() != OutputPhase::Failed;
-        if is_whole && connection.staged() == 0 {
-            let end = connection.sent() + connection.unsent() as u64;
+        let behind = self.files.as_ref().map_or(0, |files| files.told.weight);
+        if is_whole && connection.staged() == behind {
+            let end = connection.sent() + (connection.unsent() - behind) as u64;
             let unplaced = self
                 .flushes
                 .iter_mut()

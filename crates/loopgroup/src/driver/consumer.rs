@@ -128,7 +128,9 @@ impl<C: Consumer> ConnectionDriver<C> {
     fn update_deadline(&self) {
         let endpoint = &self.endpoint;
         let connection = endpoint.connection();
-        let backlog = connection.is_stalled().then(|| connection.unsent());
+        let backlog = connection
+            .is_stalled()
+            .then(|| endpoint.in_memory(&connection));
         let deadline = connection.deadline();
         drop(connection);
         if endpoint.has_new_deadline.take() {

@@ -139,16 +139,46 @@ impl Endpoint {
         let connection = self.connection();
         if connection.output_phase() != OutputPhase::Open {
             Err(output_error(&connection))
-        } else if connection.is_full() {
+        } else if connection.is_full()
+            && self.in_memory(&connection) >= connection.limits().marks.cap
+        {
             Err(WriteError::Full(()).into())
         } else {
             Ok(())
         }
     }
 
+    /// Those of the unsent bytes that take memory, as a file's do not.
+    #[inline]
+    pub(super) fn in_memory(&self, connection: &Connection) -> usize {
+        let on_disk = self.peek_agenda(|it| Some(it.files.as_ref()?.told.on_disk));
+        connection
+            .unsent()
+            .saturating_sub(on_disk.flatten().unwrap_or(0))
+    }
+
+    #[inline]
+    pub(crate) fn has_files(&self) -> bool {
+        self.peek_agenda(|agenda| agenda.files.is_some()) == Some(true)
+    }
+
     /// The bottom of all stages.
     #[inline]
     pub(crate) fn push(&self, chunk: Chunk) {
+        match self.has_files() {
+            false => self.push_past_files(chunk),
+            true => self.push_behind_files(chunk),
+        }
+    }
+
+    #[cold]
+    fn push_behind_files(&self, chunk: Chunk) {
+        self.hold_behind_file(0, chunk)
+            .unwrap_or_else(|chunk| self.push_past_files(chunk));
+    }
+
+    #[inline]
+    pub(crate) fn push_past_files(&self, chunk: Chunk) {
         let (reactor, len) = (&self.reactor, chunk.len());
         reactor.stats().bytes_queued.add(len);
         let pushed = self
@@ -161,7 +191,10 @@ impl Endpoint {
 
     /// Follows writes, with the bytes that the stages now hold back.
     #[inline]
-    pub(crate) fn end_write(&self, staged: usize) {
+    pub(crate) fn end_write(&self, mut staged: usize) {
+        if self.has_files() {
+            staged += self.count_files();
+        }
         self.connection().end_write(staged, self.cause());
     }
 

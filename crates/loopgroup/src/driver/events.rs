@@ -75,7 +75,10 @@ impl<C: Consumer> Driver for ConnectionDriver<C> {
             Event::Eof => endpoint.connection().on_eof(),
             Event::Failed(error) => endpoint.connection().on_receive_failed(error),
             Event::Spliced(piped) => return self.on_spliced(piped),
-            Event::Ready(_) => endpoint.resume_splice(),
+            Event::Ready(_) => {
+                endpoint.resume_splice();
+                endpoint.resume_files();
+            }
             _ => {}
         }
         self.run(Pass::Complete)

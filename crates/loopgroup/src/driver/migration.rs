@@ -46,6 +46,8 @@ impl Endpoint {
         let connection = self.connection();
         if !connection.is_open() || connection.output_phase() == OutputPhase::Failed {
             Some("it is closing")
+        } else if self.has_files() {
+            Some("it is sending a file")
         } else if !matches!(self.wire(), Some(Wire::Socket(_))) {
             Some("it has no socket")
         } else if is_ending(to) || is_ending(&self.reactor.shared) {

@@ -4,11 +4,17 @@ use std::sync::Arc;
 
 use super::agenda::{Entry, Notice};
 use super::endpoint::Endpoint;
-use crate::channel::{Home, Pause, Remote, Request, is_of_unknown_size};
+use crate::channel::{FileRegion, Home, Pause, Remote, Request, is_of_unknown_size};
 use crate::connection::{Cause, CloseReason, OutputPhase, Phase};
 use crate::event_loop::Reactor;
 use crate::sync::mailbox::{Change, Intake, Letter, MessageType, Origin};
 use crate::sync::pressure::Pressure;
+
+/// What a handle has written.
+pub(crate) enum Written<M> {
+    Message(M),
+    File(FileRegion),
+}
 
 impl Endpoint {
     /// Made on first use, for a consumer that writes `M`: most connections never have a handle.
@@ -50,7 +56,7 @@ impl Endpoint {
             return;
         };
         let connection = self.connection();
-        remote.mailbox.set_loop_bytes(connection.unsent());
+        remote.mailbox.set_loop_bytes(self.in_memory(&connection));
         let intake = match connection.phase() {
             Phase::Open | Phase::Moving if connection.output_phase() == OutputPhase::Open => {
                 Intake::Everything
@@ -67,11 +73,11 @@ impl Endpoint {
     }
 
     /// Takes the handles' letters in order, and makes the change `then` for later ones. `write`
-    /// gets each message that can still be sent.
+    /// gets each message and file that can still be sent.
     ///
     /// A letter from this very loop has the current cause, since the consumer's code must have sent
     /// it, if only by way of a broadcast.
-    pub(crate) fn collect_mail<M: 'static>(&self, then: Change, mut write: impl FnMut(M)) {
+    pub(crate) fn collect_mail<M: 'static>(&self, then: Change, mut write: impl FnMut(Written<M>)) {
         let Some(remote) = self.remote.get() else {
             return;
         };
@@ -89,14 +95,14 @@ impl Endpoint {
                 Origin::Elsewhere => Cause::Other,
             });
             match letter {
-                Letter::Request(request) => self.take_request(request),
+                Letter::Request(request) => self.take_request(request, &mut write),
                 Letter::Message(it) if self.connection().output_phase() > OutputPhase::Sealing => {
                     self.reactor.dispose(it);
                 }
                 Letter::Message(message) => {
                     self.place_flushes();
                     let before = is_of_unknown_size(&message).then(|| self.connection().unsent());
-                    write(message);
+                    write(Written::Message(message));
                     if let Some(before) = before {
                         let encoded = self.connection().unsent().saturating_sub(before);
                         remote.typical_size.learn(encoded);
@@ -107,8 +113,15 @@ impl Endpoint {
         self.set_cause(cause);
     }
 
-    fn take_request(&self, request: Request) {
+    fn take_request<M>(&self, request: Request, write: &mut impl FnMut(Written<M>)) {
         match request {
+            Request::File(region) => {
+                if self.connection().output_phase() <= OutputPhase::Sealing {
+                    self.place_flushes();
+                    write(Written::File(region));
+                }
+                self.remote.get().iter().for_each(|it| it.files.release());
+            }
             // Unless a message follows, it also covers what the consumer writes in this run.
             Request::Flush(completer) => self.with_agenda(|it| it.add_flush(completer)),
             Request::WhenWritable(it) => self.with_agenda(|all| all.when_writable.push_back(it)),

@@ -1,6 +1,9 @@
 //! What a handler can do to its channel.
 
 use std::any::Any;
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -9,7 +12,7 @@ use super::erased::Pipeline;
 use super::handler::{ChannelContext, Handler, HandlerCallback, LocalCallback};
 use super::outbound;
 use crate::address::Address;
-use crate::channel::{Channel, Move, Pause};
+use crate::channel::{Channel, FileRegion, Move, Pause};
 use crate::connection::CloseReason;
 use crate::event_loop::EventLoop;
 use crate::promise::Promise;
@@ -26,6 +29,24 @@ impl<H: Handler> ChannelContext<'_, H> {
     #[inline]
     pub fn write(&mut self, message: impl Into<H::Out>) -> io::Result<()> {
         outbound::write(self.endpoint, self.stages, message.into())
+    }
+
+    /// Queues the bytes `range` of `file`, in order with the messages. They go past codecs as they
+    /// are, and through the stages that [take files](crate::Stage::takes_files), such as TLS.
+    ///
+    /// They count for the water marks, but take no memory and so count for no cap. The loop never
+    /// waits for the disk. If the file fails, or ends before its range does, the channel is reset.
+    /// Bytes that change before the peer has them may arrive changed, so replace a file that is
+    /// being served by a rename. One `Arc<File>` can serve any number of channels at once.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write`](Self::write); also if the channel holds 64 files (`QuotaExceeded`), or the
+    /// range is reversed (`InvalidInput`).
+    #[doc(alias("FileRegion", "sendfile"))]
+    pub fn write_file(&mut self, file: impl Into<Arc<File>>, range: Range<u64>) -> io::Result<()> {
+        let region = FileRegion::new(file.into(), range)?;
+        outbound::write_file(self.endpoint, self.stages, region)
     }
 
     /// Completes when the system has taken all that was written so far, and fails if it never will.
@@ -46,7 +67,7 @@ impl<H: Handler> ChannelContext<'_, H> {
 
     /// The bytes that were written and that the system has not taken.
     pub fn queued(&self) -> usize {
-        self.endpoint.connection().unsent()
+        self.endpoint.queued()
     }
 
     /// Delivers no message, and no end of input, until the guard is dropped.

@@ -73,6 +73,10 @@ where
         self.as_ref().is_some_and(S::needs_bytes)
     }
 
+    fn takes_files(&self) -> bool {
+        self.as_ref().is_some_and(S::takes_files)
+    }
+
     fn take_setting(&mut self, ctx: &mut StageContext<'_, Out>, setting: &mut dyn Any) {
         self.iter_mut()
             .for_each(|stage| stage.take_setting(ctx, setting));

@@ -2,10 +2,11 @@
 
 use std::io;
 
-use super::stack::{Hook, Stages};
+use super::stack::{ForFiles, Hook, Stages};
 use super::stage::Sink;
+use crate::channel::FileRegion;
 use crate::connection::{CloseReason, OutputPhase};
-use crate::driver::{Endpoint, Notice};
+use crate::driver::{Endpoint, Notice, Written};
 use crate::sync::mailbox::{Change, Intake};
 
 /// Writes `message` behind all that handles have written so far.
@@ -34,6 +35,31 @@ pub(crate) fn put<M>(
     result
 }
 
+/// Writes `region` behind all that handles have written so far.
+pub(crate) fn write_file<M: 'static>(
+    endpoint: &Endpoint,
+    stages: &mut (impl Sink<M> + ?Sized),
+    region: FileRegion,
+) -> io::Result<()> {
+    if endpoint.has_mail() {
+        collect_mail(endpoint, stages, Change::None);
+    }
+    endpoint.check_write()?;
+    endpoint.check_file_count()?;
+    put_file(endpoint, stages, region)
+}
+
+fn put_file<M>(
+    endpoint: &Endpoint,
+    stages: &mut (impl Sink<M> + ?Sized),
+    region: FileRegion,
+) -> io::Result<()> {
+    let level = stages.make_way_for_file(endpoint);
+    let result = level.and_then(|level| endpoint.queue_file(region, level));
+    endpoint.end_write(stages.held());
+    result
+}
+
 /// These messages were counted when they were accepted, so no limit applies.
 #[inline(never)]
 pub(crate) fn collect_mail<M: 'static>(
@@ -41,8 +67,12 @@ pub(crate) fn collect_mail<M: 'static>(
     stages: &mut (impl Sink<M> + ?Sized),
     then: Change,
 ) {
-    endpoint.collect_mail(then, |message| {
-        let Err(error) = put(endpoint, stages, message) else {
+    endpoint.collect_mail(then, |written| {
+        let result = match written {
+            Written::Message(message) => put(endpoint, stages, message),
+            Written::File(region) => put_file(endpoint, stages, region),
+        };
+        let Err(error) = result else {
             return;
         };
         let loss = format!("an earlier message was dropped: {error}");
@@ -58,6 +88,9 @@ pub(crate) fn collect_mail<M: 'static>(
 /// Has the stages pass down what they have gathered, and their last bytes if the output is ending.
 #[inline(always)]
 pub(crate) fn flush<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, stages: &mut S) {
+    if endpoint.has_files() {
+        endpoint.send_files(&mut ForFiles(stages));
+    }
     let phase = endpoint.connection().output_phase();
     match phase {
         OutputPhase::Open => call(endpoint, stages, Hook::Flush),
@@ -72,6 +105,9 @@ fn seal<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, stages: &mut 
     collect_mail::<M>(endpoint, stages, Change::Narrow(Intake::NoMessages));
     call(endpoint, stages, Hook::Flush);
     if stages.status().queued == 0 {
+        if endpoint.has_files() {
+            return;
+        }
         call(endpoint, stages, Hook::Close);
         return endpoint.connection().seal_output();
     }
@@ -99,5 +135,7 @@ fn on_failed(endpoint: &Endpoint, hook: Hook, error: CloseReason) {
     if hook == Hook::Flush {
         connection.seal_output();
         endpoint.note_loss(connection.reason().cloned().unwrap_or(error));
+        drop(connection);
+        endpoint.discard_files();
     }
 }

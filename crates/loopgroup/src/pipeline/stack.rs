@@ -1,14 +1,14 @@
 //! Stages on top of one another, as one type.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::{fmt, io};
 
 use loopgroup_core::{BytesMut, Chunk};
 
 use super::stack_on::StackOn;
-use super::stage::{ByteStage, Leftover, Remains, Sink, Stage, StageContext, StageState};
+use super::stage::{Bypass, ByteStage, Leftover, Remains, Sink, Stage, StageContext, StageState};
 use crate::connection::{CloseReason, Pull};
-use crate::driver::Endpoint;
+use crate::driver::{Endpoint, FileSink};
 use crate::telemetry::activity::Activity;
 use crate::time::clock::Time;
 
@@ -30,6 +30,12 @@ pub trait Stages: 'static {
     fn status(&self) -> Status;
     #[doc(hidden)]
     fn needs_bytes(&self) -> bool;
+    /// How many of them take the bytes of files.
+    #[doc(hidden)]
+    fn file_level(&self) -> usize;
+    /// Writes to the stage that takes files at `level`, ahead of all that waits behind a file.
+    #[doc(hidden)]
+    fn write_at(&mut self, endpoint: &Endpoint, level: usize, chunk: Chunk) -> io::Result<()>;
     #[doc(hidden)]
     fn base(&mut self) -> &mut Base;
     #[doc(hidden)]
@@ -74,8 +80,38 @@ impl<M: Into<S::Out>, S: Stages> Sink<M> for S {
         self.status().queued
     }
 
+    fn make_way_for_file(&mut self, endpoint: &Endpoint) -> io::Result<usize> {
+        self.call(endpoint, Hook::Flush)?;
+        if self.file_level() == 0 && self.status().queued > 0 {
+            let why = "a file would overtake bytes that a stage holds back";
+            return Err(io::Error::new(io::ErrorKind::ResourceBusy, why));
+        }
+        Ok(self.file_level())
+    }
+
     fn offer_setting(&mut self, endpoint: &Endpoint, setting: &mut dyn Any) {
         Stages::offer_setting(self, endpoint, setting);
+    }
+}
+
+/// The stages `S`, as a file sees them.
+pub(super) struct ForFiles<'a, S>(pub(super) &'a mut S);
+
+impl<S: Stages> FileSink for ForFiles<'_, S> {
+    fn write_at(&mut self, endpoint: &Endpoint, level: usize, chunk: Chunk) -> io::Result<()> {
+        self.0.write_at(endpoint, level, chunk)
+    }
+
+    fn flush(&mut self, endpoint: &Endpoint) -> io::Result<()> {
+        self.0.call(endpoint, Hook::Flush)
+    }
+
+    fn note_bypass(&mut self, endpoint: &Endpoint) {
+        Stages::offer_setting(self.0, endpoint, &mut Some(Bypass::Written));
+    }
+
+    fn held(&self) -> usize {
+        self.0.status().queued
     }
 }
 
@@ -142,6 +178,19 @@ impl Stages for Base {
 
     fn needs_bytes(&self) -> bool {
         self.0.as_ref().is_some_and(|it| it.kept.is_some())
+    }
+
+    fn file_level(&self) -> usize {
+        let kept = self.0.as_ref().and_then(|it| it.kept.as_ref());
+        kept.map_or(0, Stacked::file_level)
+    }
+
+    fn write_at(&mut self, endpoint: &Endpoint, level: usize, chunk: Chunk) -> io::Result<()> {
+        match self.0.as_mut().and_then(|it| it.kept.as_mut()) {
+            None => endpoint.push_past_files(chunk),
+            Some(kept) => kept.write_at(endpoint, level, chunk)?,
+        }
+        Ok(())
     }
 
     fn base(&mut self) -> &mut Base {
@@ -216,6 +265,23 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stacked<B, S> {
     }
 
     #[inline]
+    fn writes_chunks() -> bool {
+        TypeId::of::<S::Out>() == TypeId::of::<Chunk>()
+    }
+
+    #[inline]
+    fn takes_files(&self) -> bool {
+        Self::writes_chunks() && self.stage.takes_files()
+    }
+
+    #[cold]
+    fn write_behind_files(&mut self, endpoint: &Endpoint, message: S::Out) -> io::Result<()> {
+        let level = self.file_level();
+        let held = endpoint.hold_behind_file(level, same_type(message));
+        held.or_else(|chunk| self.write_at(endpoint, level, chunk))
+    }
+
+    #[inline]
     fn with_stage<R>(
         &mut self,
         endpoint: &Endpoint,
@@ -267,7 +333,23 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
 
     #[inline]
     fn write(&mut self, endpoint: &Endpoint, message: S::Out) -> io::Result<()> {
+        if self.takes_files() && endpoint.has_files() {
+            return self.write_behind_files(endpoint, message);
+        }
         self.with_stage(endpoint, |stage, ctx| stage.write_to_layer(ctx, message))
+    }
+
+    fn file_level(&self) -> usize {
+        self.below.file_level() + usize::from(self.takes_files())
+    }
+
+    fn write_at(&mut self, endpoint: &Endpoint, level: usize, chunk: Chunk) -> io::Result<()> {
+        if self.takes_files() && self.file_level() == level {
+            return self.with_stage(endpoint, |stage, ctx| {
+                stage.write_to_layer(ctx, same_type(chunk))
+            });
+        }
+        self.below.write_at(endpoint, level, chunk)
     }
 
     /// Every stage is called, whichever fails, and the first error is returned.
@@ -322,6 +404,7 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
     }
 
     fn dismantle(self, endpoint: &Endpoint) -> Base {
+        let serves_a_file = self.takes_files() && endpoint.file_level() >= Some(self.file_level());
         let mut base = self.below.dismantle(endpoint);
         let take_unread = || self.stage.take_unread();
         let Ok(leftover) = endpoint
@@ -333,6 +416,10 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
         };
         match leftover.0 {
             Remains::Bytes(bytes) => {
+                if serves_a_file {
+                    let why = "a stage was taken away while a file still had to pass through it";
+                    endpoint.connection().abort(io::Error::other(why).into());
+                }
                 base.unread(bytes);
                 base
             }
@@ -346,6 +433,13 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
             }))),
         }
     }
+}
+
+/// For generic code that has found `A` and `B` to be one type.
+fn same_type<A: 'static, B: 'static>(value: A) -> B {
+    let slot: &mut dyn Any = &mut Some(value);
+    let value = slot.downcast_mut().and_then(Option::take);
+    value.expect("the types were compared")
 }
 
 /// A stage that has outlived its pipeline.
@@ -387,6 +481,10 @@ impl Stage for Kept {
 
     fn queued(&self) -> usize {
         self.0.queued()
+    }
+
+    fn takes_files(&self) -> bool {
+        self.0.takes_files()
     }
 
     forward!(on_eof, on_flush, on_close, on_timer);

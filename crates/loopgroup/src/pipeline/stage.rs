@@ -113,6 +113,15 @@ pub trait Stage: 'static {
         0
     }
 
+    /// Whether the bytes of a [file](crate::ChannelContext::write_file) must pass through it, as
+    /// they must through TLS. They come to `write` in pieces of any size. A stage that frames
+    /// messages says no, and files go past it, as they do past any whose `Out` is not [`Chunk`].
+    ///
+    /// The answer must not change.
+    fn takes_files(&self) -> bool {
+        self.needs_bytes()
+    }
+
     /// What a pipeline calls in place of `feed`. A stage that changes nothing returns the message,
     /// and so needs no room for it.
     #[doc(hidden)]
@@ -185,6 +194,8 @@ impl fmt::Debug for Leftover {
 pub(crate) trait Sink<M> {
     fn put(&mut self, endpoint: &Endpoint, message: M) -> io::Result<()>;
     fn held(&self) -> usize;
+    /// Has the stages pass down what they have gathered, and returns how many take files.
+    fn make_way_for_file(&mut self, endpoint: &Endpoint) -> io::Result<usize>;
     fn offer_setting(&mut self, endpoint: &Endpoint, setting: &mut dyn Any);
 }
 
@@ -240,7 +251,7 @@ impl<W> StageContext<'_, W> {
 
     /// The bytes that were written to the channel and that the system has not taken.
     pub fn queued(&self) -> usize {
-        self.endpoint.connection().unsent()
+        self.endpoint.queued()
     }
 
     /// For how long, in all, the channel has not been listening: it was paused, or input waited

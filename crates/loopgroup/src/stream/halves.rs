@@ -1,11 +1,15 @@
 use std::fmt;
+use std::fs::File;
 use std::future::poll_fn;
 use std::io;
+use std::ops::Range;
+use std::sync::Arc;
 
 use loopgroup_core::{BytesMut, Chunk};
 
 use super::owner::Owner;
 use super::reading::Current;
+use crate::channel::FileRegion;
 
 /// The reading half of a [`Stream`](crate::Stream). The connection closes with the last half.
 pub struct ReadHalf {
@@ -39,6 +43,21 @@ impl WriteHalf {
     pub async fn send(&mut self, bytes: impl Into<Chunk>) -> io::Result<()> {
         poll_fn(|cx| self.owner.poll_writable(cx)).await;
         self.owner.write::<Chunk>(bytes.into())
+    }
+
+    /// See [`Stream::send_file`](crate::Stream::send_file).
+    ///
+    /// # Errors
+    ///
+    /// As there.
+    pub async fn send_file(
+        &mut self,
+        file: impl Into<Arc<File>>,
+        range: Range<u64>,
+    ) -> io::Result<()> {
+        self.owner
+            .send_file(FileRegion::new(file.into(), range)?)
+            .await
     }
 
     /// See [`Stream::flush`](crate::Stream::flush).

@@ -6,7 +6,7 @@ use std::io;
 
 use loopgroup_core::BytesMut;
 
-use crate::channel::default_size_of;
+use crate::channel::{FileRegion, default_size_of};
 use crate::connection::{Cause, CloseReason, OutputPhase, Pull, READ_AHEAD, cost_of};
 use crate::driver::Endpoint;
 use crate::pipeline::{Base, Bypass, CALLS_PER_RUN, Hook, Stages, outbound};
@@ -52,6 +52,8 @@ pub(super) trait Layer {
     fn end(&self) -> Option<io::Result<()>>;
 
     fn put(&mut self, endpoint: &Endpoint, slot: &mut dyn Any) -> io::Result<()>;
+
+    fn write_file(&mut self, endpoint: &Endpoint, region: FileRegion) -> io::Result<()>;
 
     fn collect_mail(&mut self, endpoint: &Endpoint, then: Change);
 
@@ -190,6 +192,10 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
         outbound::put(endpoint, &mut self.stages, message)
     }
 
+    fn write_file(&mut self, endpoint: &Endpoint, region: FileRegion) -> io::Result<()> {
+        outbound::write_file::<S::Out>(endpoint, &mut self.stages, region)
+    }
+
     fn collect_mail(&mut self, endpoint: &Endpoint, then: Change) {
         outbound::collect_mail::<S::Out>(endpoint, &mut self.stages, then);
     }
@@ -201,7 +207,7 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
             endpoint.connection().mark_ended();
         }
         outbound::flush::<S::Out, S>(endpoint, &mut self.stages);
-        let is_blocked = endpoint.connection().staged() > 0;
+        let is_blocked = endpoint.connection().staged() > 0 && self.stages.status().queued > 0;
         if is_blocked && !self.is_blocked {
             // So that a run follows, which looks at the input with this in mind.
             endpoint.connection().mark_due();

@@ -1,6 +1,7 @@
 //! What all public forms of a stream share: keeping it open, writing, and changing its stages.
 
 use std::any::Any;
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -9,7 +10,7 @@ use loopgroup_core::{BytesMut, Chunk};
 
 use super::consumer::{Goal, StreamConsumer, StreamDriver};
 use super::layer::{Layer, Layered, Yields};
-use crate::channel::{Channel, default_size_of};
+use crate::channel::{Channel, FileRegion, default_size_of};
 use crate::connection::{CloseReason, OutputPhase};
 use crate::driver::{Endpoint, Opening};
 use crate::event_loop::Reactor;
@@ -94,6 +95,16 @@ impl Owner {
                 let chunk = slot.downcast_mut().and_then(Option::<Chunk>::take);
                 outbound::put(endpoint, &mut Base::default(), chunk.expect("bytes go out"))
             }
+        }
+    }
+
+    pub(super) async fn send_file(&self, region: FileRegion) -> io::Result<()> {
+        poll_fn(|cx| self.poll_writable(cx)).await;
+        let StreamDriver { endpoint, consumer } = &*self.0;
+        endpoint.request_run();
+        match &mut *consumer.layer.borrow_mut() {
+            Some(layer) => layer.write_file(endpoint, region),
+            None => outbound::write_file::<Chunk>(endpoint, &mut Base::default(), region),
         }
     }
 

@@ -1,5 +1,8 @@
+use std::fs::File;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use loopgroup_core::{BytesMut, Chunk};
@@ -11,7 +14,7 @@ use super::layer::Yields;
 use super::owner::Owner;
 use super::reading::Current;
 use crate::address::Address;
-use crate::channel::{Channel, ChannelEvent};
+use crate::channel::{Channel, ChannelEvent, FileRegion};
 use crate::connection::CloseReason;
 use crate::driver::Opening;
 use crate::event_loop::Reactor;
@@ -87,6 +90,28 @@ impl Stream {
     pub async fn send(&mut self, bytes: impl Into<Chunk>) -> io::Result<()> {
         poll_fn(|cx| self.owner.poll_writable(cx)).await;
         self.owner.write::<Chunk>(bytes.into())
+    }
+
+    /// Waits until the stream is writable, and queues the bytes `range` of `file`, as
+    /// [`ChannelContext::write_file`](crate::ChannelContext::write_file) does. A
+    /// [`flush`](Self::flush) tells when they have gone.
+    ///
+    /// # Errors
+    ///
+    /// If the output has ended, or the range is reversed.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped before it is done, none of the bytes are sent.
+    #[doc(alias = "sendfile")]
+    pub async fn send_file(
+        &mut self,
+        file: impl Into<Arc<File>>,
+        range: Range<u64>,
+    ) -> io::Result<()> {
+        self.owner
+            .send_file(FileRegion::new(file.into(), range)?)
+            .await
     }
 
     /// Waits until the system has taken all that was sent.

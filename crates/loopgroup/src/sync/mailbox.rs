@@ -144,9 +144,16 @@ impl<A: Address, R: Request> Mailbox<A, R> {
 
     /// Leaves `request`, or hands it back. Returns the address to wake, if any.
     pub(crate) fn request(&self, request: R) -> Result<Option<A>, R> {
+        self.request_with(request, Pressure::Low)
+    }
+
+    /// Like `request`, for one that may by itself bring the pressure to `at_least`.
+    pub(crate) fn request_with(&self, request: R, at_least: Pressure) -> Result<Option<A>, R> {
         let mut contents = lock(&self.contents);
         if contents.intake > request.needs() {
             return Err(request);
+        } else if at_least == Pressure::High {
+            contents.pressure = Pressure::High;
         }
         contents.intake = contents.intake.max(request.leaves());
         let (letters, origin, to_wake) = self.open_letters(&mut contents);
