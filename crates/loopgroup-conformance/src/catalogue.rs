@@ -145,6 +145,11 @@ macro_rules! __catalogue {
                 a_failed_send_leaves_the_input_readable if unix,
                 a_send_never_raises_sigpipe if unix,
             }
+            seam::send_file needs SendFile {
+                the_loops_own_writes_and_sends_keep_their_order,
+                a_receiving_stream_is_told_of_room_again_and_again,
+                a_wait_for_room_holds_up_no_input_and_ends_on_a_reset,
+            }
             seam::splice needs Splice {
                 a_busy_stream_is_spliced_whole_and_in_order,
                 small_messages_and_bursts_can_take_turns,

@@ -5,6 +5,7 @@
 mod chat;
 mod contract;
 mod echo;
+mod file_server;
 mod kv;
 #[cfg(target_os = "linux")]
 mod procfs;

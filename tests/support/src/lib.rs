@@ -4,6 +4,7 @@
 
 mod backend;
 mod example;
+mod file;
 mod journal;
 mod log;
 mod peers;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use backend::TestBackend;
 pub use example::{Example, Exit};
+pub use file::file_of;
 pub use journal::Journal;
 pub use log::capture_log;
 use loopgroup::{Promise, PromiseError};

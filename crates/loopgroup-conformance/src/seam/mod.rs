@@ -14,6 +14,7 @@ pub(crate) mod quirks;
 pub(crate) mod receive;
 pub(crate) mod refusals;
 pub(crate) mod send;
+pub(crate) mod send_file;
 pub(crate) mod splice;
 pub(crate) mod timeouts;
 pub(crate) mod tokens;

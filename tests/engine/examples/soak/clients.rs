@@ -134,13 +134,20 @@ pub(crate) fn make_a_handler_panic(scene: &Scene<'_>, _: &mut Rng) {
 pub(crate) fn receive_from_another_thread(scene: &Scene<'_>, rng: &mut Rng) {
     let (client, stream) = (connect(&scene.servers.lending), scene.stream(rng, 1 << 20));
     let (channel, pieces) = (scene.servers.lent.await_entry(), pieces(stream, rng));
+    let mut is_from_file = rng.fork();
     thread::scope(|scope| {
         scope.spawn(|| {
             for piece in pieces {
                 if !channel.is_writable() {
                     value(channel.writable());
                 }
-                channel.write(Bytes::from_static(piece)).unwrap();
+                if is_from_file.bool() {
+                    let start = (piece.as_ptr().addr() - scene.noise.as_ptr().addr()) as u64;
+                    let range = start..start + piece.len() as u64;
+                    channel.write_file(scene.noise_file.clone(), range).unwrap();
+                } else {
+                    channel.write(Bytes::from_static(piece)).unwrap();
+                }
             }
             channel.close();
         });

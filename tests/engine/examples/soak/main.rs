@@ -10,7 +10,9 @@ mod servers;
 mod usage;
 mod work;
 
+use std::fs::File;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, panic, process, thread};
 
@@ -35,6 +37,8 @@ struct Scene<'a> {
     datagram_echoes: [SocketAddr; 2],
     /// Every stream is a piece of this.
     noise: &'static [u8],
+    /// The same bytes.
+    noise_file: &'a Arc<File>,
 }
 
 const LOADS: [fn(&Scene<'_>, &mut Rng); 10] = [
@@ -67,6 +71,7 @@ fn soak(backend: &TestBackend) {
     let mut noise = vec![0; 4 << 20];
     Rng::with_seed(0).fill(&mut noise);
     let (noise, mut at_rest) = (noise.leak(), Vec::with_capacity(1024));
+    let noise_file = support::file_of(noise);
     let start = Usage::now();
 
     let boss = backend.group(1);
@@ -79,6 +84,7 @@ fn soak(backend: &TestBackend) {
         servers: Servers::start(&boss, &workers),
         datagram_echoes: datagrams::start_echoes(&workers),
         noise,
+        noise_file: &noise_file,
     };
     let (began, mut seeds) = (Instant::now(), Rng::with_seed(1));
     while began.elapsed() < duration || at_rest.len() < FEWEST_ROUNDS as usize {

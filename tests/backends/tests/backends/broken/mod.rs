@@ -9,6 +9,7 @@ mod receiving;
 mod refusing;
 mod reports;
 mod sending;
+mod sending_files;
 #[cfg(target_os = "linux")]
 mod splicing;
 mod waiting;

@@ -10,6 +10,7 @@ mod datagram_batches;
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
 mod datagram_offload;
+mod files;
 #[cfg(target_os = "linux")]
 mod happy_eyeballs;
 mod kit;
