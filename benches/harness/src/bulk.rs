@@ -13,12 +13,14 @@ use crate::load::{self, Burst};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Bulk {
+    File,
     Datagrams(Burst),
 }
 
 impl Bulk {
     pub(crate) fn job(self) -> Job {
         match self {
+            Self::File => Job::File,
             Self::Datagrams(_) => Job::UdpEcho,
         }
     }
@@ -26,12 +28,14 @@ impl Bulk {
     /// The server with no runtime that does the job in the kernel's cheapest way.
     pub(crate) fn floor(self) -> Contestant {
         match self {
+            Self::File => Contestant::Peer("floor-sendfile"),
             Self::Datagrams(_) => Contestant::Peer("floor-offload"),
         }
     }
 
     pub(crate) fn figure(self) -> &'static str {
         match self {
+            Self::File => "ns of CPU for a MiB of a file",
             Self::Datagrams(_) => "ns of CPU for a datagram",
         }
     }
@@ -39,6 +43,7 @@ impl Bulk {
     /// Keeps `server` busy for `length`, checks its answers, and returns the units of work done.
     pub(crate) fn load(self, server: SocketAddr, length: Duration) -> Result<usize> {
         match self {
+            Self::File => load::download(server, length),
             Self::Datagrams(burst) => load::echo_datagrams(server, burst, length),
         }
     }

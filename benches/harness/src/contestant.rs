@@ -98,6 +98,7 @@ impl Contestant {
                     Some(name) => {
                         let mut example = Command::new(programs.ours.join("examples").join(name));
                         example.arg(ANY_LOOPBACK_PORT);
+                        example.args((job == Job::File).then(bench_jobs::file::directory));
                         example
                     }
                     None => with_job(Command::new(programs.ours.join("bench-ours")), form.name()),
@@ -128,6 +129,7 @@ fn example(job: Job, form: Form) -> Option<&'static str> {
         (Job::Echo, Form::Plain) => Some("echo"),
         (Job::Echo, Form::Async) => Some("echo_async"),
         (Job::Echo, Form::Dressed) => Some("echo_dressed"),
+        (Job::File, _) => Some("file_server"),
         (Job::Http, _) => Some("http"),
         (Job::UdpEcho, _) => Some("udp_echo"),
         _ => None,

@@ -164,6 +164,9 @@ impl<'a> Sampler<'a> {
 
     fn start(&self, job: Job, [contestant, client]: [Seat; 2]) -> Result<Process> {
         client.assign(THIS_THREAD)?;
+        if job == Job::File {
+            load::create_file()?;
+        }
         let command = self.contestant.command(job, &self.options.programs);
         let process = Process::start(command, contestant)?;
         if let Job::RemoteTasks(_) = job {

@@ -181,6 +181,7 @@ pub(crate) fn all(shrink: usize) -> Vec<Benchmark> {
         new("proxy", Work::Proxy { connections: 64 }, &[TOKIO]).both_beat(TOKIO, 1.0),
         tokio_socket(1),
         tokio_socket(64),
+        bulk("bulk/file", Bulk::File),
         bulk("bulk/datagrams", Bulk::Datagrams(Burst::OneByOne)),
         bulk("bulk/trains", Bulk::Datagrams(Burst::Train)),
         new("connect", Work::Connect, &loops).both_beat(TOKIO, 1.0),

@@ -14,6 +14,8 @@ pub enum Job {
     FloodedEcho,
     /// Serves an echo that computes for each message, on two loops, of which one gets every connection.
     LopsidedEcho,
+    /// Serves the files of [`file::directory`](crate::file::directory).
+    File,
     /// Serves [`GREETING`](crate::GREETING) through axum.
     Http,
     /// Serves [`proxy::router`](crate::proxy::router), for an upstream on this port.
@@ -40,6 +42,7 @@ impl fmt::Display for Job {
             Self::Echo => f.write_str("echo"),
             Self::FloodedEcho => f.write_str("flooded-echo"),
             Self::LopsidedEcho => f.write_str("lopsided-echo"),
+            Self::File => f.write_str("file"),
             Self::Http => f.write_str("http"),
             Self::Proxy(port) => write!(f, "proxy={port}"),
             Self::UdpEcho => f.write_str("udp-echo"),
@@ -62,6 +65,7 @@ impl FromStr for Job {
             ("echo", _) => Self::Echo,
             ("flooded-echo", _) => Self::FloodedEcho,
             ("lopsided-echo", _) => Self::LopsidedEcho,
+            ("file", _) => Self::File,
             ("http", _) => Self::Http,
             ("proxy", _) => Self::Proxy(count.parse()?),
             ("udp-echo", _) => Self::UdpEcho,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+pub mod file;
 pub mod flood;
 mod job;
 mod protocol;

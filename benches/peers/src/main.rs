@@ -22,6 +22,8 @@ const EVENT_INTERVAL: u32 = 1024;
 fn main() -> Result<()> {
     let (form, job) = bench_jobs::assignment()?;
     match (form.as_str(), job) {
+        ("tokio", Job::File) => bulk::file::on_tokio(),
+        ("floor-sendfile", Job::File) => bulk::file::floor(),
         ("tokio", Job::UdpEcho) => bulk::on_tokio::echo_datagrams(),
         ("floor-offload", Job::UdpEcho) => bulk::offload::echo_datagrams(),
         ("tokio", _) => on_tokio::run(job),

@@ -130,7 +130,7 @@ fn listen() -> Result<TcpListener> {
     Ok(TcpListener::from_std(listener)?)
 }
 
-async fn serve<F>(connection: impl Fn(TcpStream) -> F) -> Result<()>
+pub(crate) async fn serve<F>(connection: impl Fn(TcpStream) -> F) -> Result<()>
 where
     F: Future<Output = io::Result<()>> + Send + 'static,
 {

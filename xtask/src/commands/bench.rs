@@ -27,6 +27,7 @@ const OURS: &[&str] = &[
     "--example=echo",
     "--example=echo_async",
     "--example=echo_dressed",
+    "--example=file_server",
     "--example=http",
     "--example=udp_echo",
 ];

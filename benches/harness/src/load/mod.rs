@@ -9,12 +9,14 @@ use anyhow::{Context, Result, ensure};
 mod clients;
 mod datagrams;
 mod dialogue;
+mod downloads;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use clients::{Clients, Waiting};
 pub(crate) use datagrams::{Burst, echo_datagrams};
 pub(crate) use dialogue::{Dialogue, Echo, Hello};
+pub(crate) use downloads::{create_file, download};
 
 /// How long a server may leave every client without a reply.
 const PATIENCE: Duration = Duration::from_secs(10);

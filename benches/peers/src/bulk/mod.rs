@@ -5,6 +5,7 @@ use std::net::UdpSocket;
 use anyhow::Result;
 use bench_jobs::ANY_LOOPBACK_PORT;
 
+pub(crate) mod file;
 pub(crate) mod offload;
 pub(crate) mod on_tokio;
 
