@@ -166,6 +166,10 @@ impl Input {
         (has_changed && self.supply == Supply::Open).then_some(wanted.is_reading())
     }
 
+    pub(super) fn is_overfull(&self) -> bool {
+        self.unread.cost() > READ_AHEAD
+    }
+
     fn has_room_ahead(&self) -> bool {
         self.reader == Reader::Stream && self.unread.cost() <= READ_AHEAD
     }

@@ -554,7 +554,8 @@ impl Connection {
             self.close.phase = Phase::Detaching;
             return Some(Action::Detach);
         }
-        let is_open = self.is_open();
+        // Input that is still taken, as it is for as long as a file is being sent, has its limit.
+        let is_open = self.is_open() || self.takes_input() && self.input.is_overfull();
         let flow = self
             .is_attached()
             .then(|| self.input.adjust_flow(is_open, now));

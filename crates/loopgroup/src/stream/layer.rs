@@ -86,7 +86,7 @@ pub(super) struct Layered<S: Stages> {
     decoded_cost: usize,
     /// What comes after the decoded messages.
     end: Option<Result<(), CloseReason>>,
-    /// A stage held bytes back at the last flush, so it needs input, as a TLS handshake does.
+    /// Bytes were held back at the last flush, so a stage may need input, as a TLS handshake does.
     is_blocked: bool,
 }
 
@@ -207,7 +207,7 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
             endpoint.connection().mark_ended();
         }
         outbound::flush::<S::Out, S>(endpoint, &mut self.stages);
-        let is_blocked = endpoint.connection().staged() > 0 && self.stages.status().queued > 0;
+        let is_blocked = endpoint.connection().staged() > 0;
         if is_blocked && !self.is_blocked {
             // So that a run follows, which looks at the input with this in mind.
             endpoint.connection().mark_due();

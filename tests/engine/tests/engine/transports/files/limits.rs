@@ -1,7 +1,9 @@
 use std::io::ErrorKind::{InvalidInput, QuotaExceeded};
+use std::io::Write;
 use std::ops::Range;
+use std::time::Duration;
 
-use loopgroup::ChannelOptions;
+use loopgroup::{ChannelOptions, ServerBootstrap};
 use support::{Journal, TestBackend, file_of, on_every_backend, pattern};
 
 use super::rig::{MIB, PATHS, Rig};
@@ -9,6 +11,7 @@ use super::rig::{MIB, PATHS, Rig};
 on_every_backend!(
     a_file_counts_for_no_cap_on_memory,
     a_channel_holds_at_most_64_files,
+    a_stream_that_closes_behind_a_file_still_limits_its_input,
 );
 
 fn a_file_counts_for_no_cap_on_memory(backend: &TestBackend) {
@@ -57,4 +60,26 @@ fn a_channel_holds_at_most_64_files(backend: &TestBackend) {
         assert_eq!(notes.await_entries(2), [QuotaExceeded; 2]);
         rig.expect(&[b'x'; 64]);
     }
+}
+
+fn a_stream_that_closes_behind_a_file_still_limits_its_input(backend: &TestBackend) {
+    let group = backend.group(1);
+    let server = ServerBootstrap::new(&group, &group)
+        .child_options(ChannelOptions::new().send_buffer_size(64 << 10))
+        .child_stream(async |mut stream| {
+            stream
+                .send_file(file_of(&pattern(2 * MIB)), 0..2 * MIB as u64)
+                .await?;
+            stream.channel().close();
+            std::future::pending().await
+        })
+        .bind("127.0.0.1:0")
+        .unwrap();
+    let mut client = support::connect(&server);
+    client
+        .set_write_timeout(Some(Duration::from_millis(200)))
+        .unwrap();
+    assert!(client.write_all(&vec![0; 64 * MIB]).is_err());
+    assert!(group.metrics().bytes_received() < 4 * MIB as u64);
+    group.shutdown_now();
 }
