@@ -5,12 +5,14 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::task::Poll;
+use std::time::Duration;
 
 use loopgroup_core::Chunk;
 
 use crate::channel::{FILES_AT_HIGH_MARK, FileRegion};
 use crate::connection::cost_of;
-use crate::promise::{Completer, Promise};
+use crate::promise::{Completer, Promise, PromiseError};
 
 /// Leaves room to add a connection's other counts.
 const MAX_COUNT: u64 = (usize::MAX / 4) as u64;
@@ -26,6 +28,23 @@ pub(super) enum Progress {
     Due,
     AwaitsRoom,
     Reading(Promise<io::Result<Vec<u8>>>),
+}
+
+impl Progress {
+    /// Whether the file can go on, with the piece that has been read, if one was asked for.
+    pub(super) fn poll(&mut self) -> Poll<Option<io::Result<Vec<u8>>>> {
+        let read = match self {
+            Self::Due => return Poll::Ready(None),
+            Self::AwaitsRoom => return Poll::Pending,
+            // Not `is_done`: the result comes only after the listener that wakes the connection.
+            Self::Reading(read) => read.wait_timeout(Duration::ZERO),
+        };
+        if matches!(read, Err(PromiseError::TimedOut)) {
+            return Poll::Pending;
+        }
+        *self = Self::Due;
+        Poll::Ready(Some(read.unwrap_or_else(|error| Err(error.into()))))
+    }
 }
 
 /// What the queue adds to its connection's counts.

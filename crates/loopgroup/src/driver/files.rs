@@ -2,7 +2,7 @@
 //! another thread reads.
 
 use std::io::{self, ErrorKind};
-use std::time::Duration;
+use std::task::Poll;
 
 use loopgroup_core::{Capability, Chunk, Interest, Op, Source, file};
 
@@ -179,18 +179,10 @@ impl Endpoint {
     }
 
     fn step_file(&self, region: FileRegion, sink: &mut dyn FileSink) -> Result<Step, CloseReason> {
-        let progress = self.with_files(|files| match &files.progress {
-            Progress::Reading(read) if !read.is_done() => None,
-            Progress::AwaitsRoom => None,
-            _ => Some(std::mem::replace(&mut files.progress, Progress::Due)),
-        });
-        match progress.flatten() {
-            None => return Ok(Step::Wait),
-            Some(Progress::Reading(read)) => {
-                let piece = read.wait_timeout(Duration::ZERO).map_err(io::Error::from);
-                return self.feed_piece(sink, piece?);
-            }
-            Some(_) => {}
+        match self.with_files(|files| files.progress.poll()) {
+            None | Some(Poll::Pending) => return Ok(Step::Wait),
+            Some(Poll::Ready(Some(piece))) => return self.feed_piece(sink, piece),
+            Some(Poll::Ready(None)) => {}
         }
         if let Some(socket) = self.direct_socket() {
             if self.connection().queued() > 0 {
