@@ -14,7 +14,7 @@ on_every_backend!(
     a_flush_covers_the_file_before_it_and_not_the_one_after,
     a_stream_and_its_half_send_files,
     a_graceful_shutdown_lets_a_file_finish,
-    an_upgrade_keeps_a_queued_file_and_a_move_waits_for_none,
+    an_upgrade_keeps_a_queued_file_and_a_move_is_refused,
 );
 
 fn files_and_messages_arrive_in_order_and_are_counted(backend: &TestBackend) {
@@ -152,7 +152,7 @@ fn a_graceful_shutdown_lets_a_file_finish(backend: &TestBackend) {
     }
 }
 
-fn an_upgrade_keeps_a_queued_file_and_a_move_waits_for_none(backend: &TestBackend) {
+fn an_upgrade_keeps_a_queued_file_and_a_move_is_refused(backend: &TestBackend) {
     let bytes = pattern(2 * MIB);
     for path in PATHS {
         let (mut rig, upgraded) = (Rig::new(backend, path), Journal::new());
