@@ -15,14 +15,15 @@ const MAX_SPARE_BUFFERS: usize = 256;
 /// A large buffer has the size of this many receive buffers.
 const LARGE_FACTOR: usize = 4;
 const MAX_SPARE_LARGE_BUFFERS: usize = 16;
+const MAX_SPARE_HUGE_BUFFERS: usize = 8;
 const MAX_SPARE_BATCHES: usize = 1024;
 /// A batch that once held a long list is freed, so that the pool stays small.
 const MAX_SPARE_BATCH_CHUNKS: usize = 16;
 
-/// One loop's receive buffers, all of one size; smaller ones for copies; and ones of four times the
-/// size, for [`BulkReads`](crate::BulkReads). Clones share the pool.
+/// One loop's receive buffers, all of one size; smaller ones for copies; and ones of four and eight
+/// times the size, for [`BulkReads`](crate::BulkReads). Clones share the pool.
 ///
-/// The pool allocates when it is empty. It keeps at most 256 spare receive buffers, 16 large ones,
+/// The pool allocates when it is empty. It keeps at most 256 spare receive buffers, 24 larger ones,
 /// and 2 MiB of the smaller ones. It hands out the one that it was given last, which is the
 /// likeliest to be in the cache.
 #[derive(Clone)]
@@ -32,6 +33,7 @@ struct Spares {
     buffer_size: usize,
     buffers: RefCell<AlignedBuffers>,
     large: RefCell<AlignedBuffers>,
+    huge: RefCell<AlignedBuffers>,
     small: RefCell<SmallBuffers>,
     batches: RefCell<Vec<Batch>>,
     pipes: Arc<Pipes>,
@@ -46,6 +48,7 @@ impl BufferPool {
             buffer_size,
             buffers: AlignedBuffers::new(buffer_size, MAX_SPARE_BUFFERS).into(),
             large: AlignedBuffers::new(LARGE_FACTOR * buffer_size, MAX_SPARE_LARGE_BUFFERS).into(),
+            huge: AlignedBuffers::new(huge_size(buffer_size), MAX_SPARE_HUGE_BUFFERS).into(),
             small: RefCell::default(),
             batches: RefCell::default(),
             pipes: Arc::default(),
@@ -72,6 +75,16 @@ impl BufferPool {
     #[inline]
     pub(crate) fn take_large(&self) -> BytesMut {
         self.0.large.borrow_mut().take()
+    }
+
+    #[inline]
+    pub(crate) fn huge_size(&self) -> usize {
+        huge_size(self.buffer_size())
+    }
+
+    #[inline]
+    pub(crate) fn take_huge(&self) -> BytesMut {
+        self.0.huge.borrow_mut().take()
     }
 
     /// `buffer` must be as [`take_large`](Self::take_large) made it, but for its length.
@@ -110,6 +123,8 @@ impl BufferPool {
                 spares.buffers.borrow_mut().give(buffer);
             } else if spares.large.borrow().fits(&buffer) {
                 spares.large.borrow_mut().give(buffer);
+            } else if buffer.capacity() > spares.buffer_size && spares.huge.borrow().fits(&buffer) {
+                spares.huge.borrow_mut().give(buffer);
             } else {
                 spares.small.borrow_mut().give(buffer);
             }
@@ -120,7 +135,8 @@ impl BufferPool {
     /// not be kept, since it would pin all the rest.
     #[inline(never)]
     fn widen_slice(&self, slice: &mut BytesMut) -> bool {
-        let _ = slice.try_reclaim(self.large_size()) || slice.try_reclaim(self.buffer_size());
+        let sizes = [self.huge_size(), self.large_size(), self.buffer_size()];
+        sizes.into_iter().any(|size| slice.try_reclaim(size));
         // The room may have stopped short of the padding in front.
         grow(slice);
         !grow(slice)
@@ -174,6 +190,12 @@ impl BufferPool {
             batches.push(batch);
         }
     }
+}
+
+/// A little under eight buffers. TCP sends in packets of just under 64 KiB, so whoever passes on a
+/// round 256 KiB pays for a fifth, tiny one.
+fn huge_size(buffer_size: usize) -> usize {
+    8 * buffer_size - buffer_size / 16
 }
 
 /// Whether the empty `buffer` has found more room in its own allocation.

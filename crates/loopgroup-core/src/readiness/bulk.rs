@@ -7,17 +7,22 @@ use crate::{BufferPool, Piped, Source};
 
 /// Bulk input has short reads too, such as the tail of a message. This many in a row end it.
 const MAX_SHORT_READS: u8 = 4;
+/// The last read had no room for more.
+const WAS_FULL: u8 = 1 << 5;
+/// Two in a row had none, and no short one has come since.
+const IS_FLOODED: u8 = 1 << 6;
 const MAY_SPLICE: u8 = 1 << 7;
+const FLAGS: u8 = WAS_FULL | IS_FLOODED | MAY_SPLICE;
 
 /// Lets a busy stream's reads grow. It is one byte of state for each stream, and holds no buffer.
 ///
 /// A backend [starts](Self::start) it when a read has filled a pool buffer, and then reads through
-/// it for as long as it [is on](Self::is_on). Each read takes up to four times as much, which
-/// saves system calls, acknowledgements and events. [`PollingSelector`](super::PollingSelector)
+/// it for as long as it [is on](Self::is_on). Each read takes up to four times as much, or eight
+/// after two that were full, which saves system calls, packets and events. [`PollingSelector`](super::PollingSelector)
 /// does this for every poller.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BulkReads {
-    /// The count of short reads that are left, and `MAY_SPLICE`.
+    /// The count of short reads that are left, and the `FLAGS`.
     bits: u8,
 }
 
@@ -25,14 +30,14 @@ impl BulkReads {
     /// Notes that the stream has more input than a pool buffer takes.
     #[inline]
     pub fn start(&mut self) {
-        self.bits = self.bits & MAY_SPLICE | MAX_SHORT_READS;
+        self.bits = self.bits & FLAGS | MAX_SHORT_READS;
     }
 
     /// Whether the stream's next read should be [`read`](Self::read). It ends after four in a row
     /// that a pool buffer would have held with room to spare.
     #[inline]
     pub fn is_on(self) -> bool {
-        self.bits & !MAY_SPLICE > 0
+        self.bits & !FLAGS > 0
     }
 
     #[inline]
@@ -68,9 +73,17 @@ impl BulkReads {
     /// Those of `recv`, [`WouldBlock`](io::ErrorKind::WouldBlock) among them.
     #[inline]
     pub fn read(&mut self, stream: &Source, pool: &BufferPool) -> io::Result<BytesMut> {
+        if self.bits & IS_FLOODED != 0 {
+            return self.read_flood(stream, pool);
+        }
         let mut buffer = pool.take_large();
         let result = socket::receive(stream, &mut buffer);
+        let was_full = self.bits & WAS_FULL != 0;
+        self.bits &= !WAS_FULL;
         if buffer.len() >= pool.buffer_size() {
+            if buffer.len() == pool.large_size() {
+                self.bits |= if was_full { IS_FLOODED } else { WAS_FULL };
+            }
             self.start();
             return Ok(buffer);
         }
@@ -82,5 +95,31 @@ impl BulkReads {
         });
         pool.give_large(buffer);
         copy
+    }
+
+    #[inline(never)]
+    fn read_flood(&mut self, stream: &Source, pool: &BufferPool) -> io::Result<BytesMut> {
+        let mut buffer = pool.take_huge();
+        let result = socket::receive(stream, &mut buffer);
+        if buffer.len() >= pool.huge_size() / 4 {
+            return Ok(buffer);
+        }
+        let copy = result.map(|count| {
+            self.bits &= !IS_FLOODED;
+            let mut copy = pool.take_for(count);
+            copy.extend_from_slice(&buffer);
+            copy
+        });
+        pool.give(buffer);
+        copy
+    }
+
+    /// The most that the next [`read`](Self::read) takes.
+    #[inline]
+    pub(super) fn room(self, pool: &BufferPool) -> usize {
+        match self.bits & IS_FLOODED {
+            0 => pool.large_size(),
+            _ => pool.huge_size(),
+        }
     }
 }

@@ -340,7 +340,8 @@ fn receive(watched: &mut Watched, buffer: &mut BytesMut, pool: &BufferPool) -> O
             Some(Err(error)) => return on_read_error(watched, error),
             None => {}
         }
-        (watched.bulk.read(&watched.source, pool), pool.large_size())
+        let room = watched.bulk.room(pool);
+        (watched.bulk.read(&watched.source, pool), room)
     } else {
         let result = socket::receive(&watched.source, buffer);
         (result.map(|_| pool.claim(buffer)), pool.buffer_size())

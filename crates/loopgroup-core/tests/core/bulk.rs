@@ -91,3 +91,18 @@ fn only_four_short_reads_in_a_row_end_it() {
     }
     assert!(!reader.bulk.is_on());
 }
+
+#[test]
+fn reads_grow_once_more_after_two_full_ones_until_one_is_short() {
+    const HUGE: usize = 8 * SIZE - SIZE / 16;
+    let mut reader = Reader::new();
+    assert_eq!(reader.read_after(8 * SIZE + 2 * HUGE + 1).len(), 4 * SIZE);
+    assert_eq!(reader.read_after(0).len(), 4 * SIZE);
+    let first = reader.read_after(0);
+    let address = first.as_ptr();
+    reader.pool.give(first);
+    let second = reader.read_after(0);
+    assert_eq!((second.as_ptr(), second.len()), (address, HUGE));
+    assert_eq!(reader.read_after(0).capacity(), 64);
+    assert_eq!(reader.read_after(HUGE).len(), 4 * SIZE);
+}
