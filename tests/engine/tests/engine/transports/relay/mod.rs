@@ -1,5 +1,6 @@
 //! `copy_bidirectional`, spliced and copied.
 
+mod batching;
 mod failures;
 #[cfg(target_os = "linux")]
 mod pipes;
