@@ -15,6 +15,9 @@ use crate::load::{self, Burst};
 pub(crate) enum Bulk {
     File,
     Datagrams(Burst),
+    Relay,
+    /// A relay that sees the bytes, and so has to copy them.
+    CopyingRelay,
 }
 
 impl Bulk {
@@ -22,6 +25,8 @@ impl Bulk {
         match self {
             Self::File => Job::File,
             Self::Datagrams(_) => Job::UdpEcho,
+            Self::Relay => Job::Relay(load::upstream_port()),
+            Self::CopyingRelay => Job::CopyingRelay(load::upstream_port()),
         }
     }
 
@@ -30,6 +35,8 @@ impl Bulk {
         match self {
             Self::File => Contestant::Peer("floor-sendfile"),
             Self::Datagrams(_) => Contestant::Peer("floor-offload"),
+            Self::Relay => Contestant::Peer("floor-splice"),
+            Self::CopyingRelay => Contestant::Peer("floor-copy"),
         }
     }
 
@@ -37,6 +44,7 @@ impl Bulk {
         match self {
             Self::File => "ns of CPU for a MiB of a file",
             Self::Datagrams(_) => "ns of CPU for a datagram",
+            Self::Relay | Self::CopyingRelay => "ns of CPU for a KiB",
         }
     }
 
@@ -45,6 +53,7 @@ impl Bulk {
         match self {
             Self::File => load::download(server, length),
             Self::Datagrams(burst) => load::echo_datagrams(server, burst, length),
+            Self::Relay | Self::CopyingRelay => Ok(load::download_through(server, length)? >> 10),
         }
     }
 }

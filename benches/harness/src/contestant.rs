@@ -99,6 +99,9 @@ impl Contestant {
                         let mut example = Command::new(programs.ours.join("examples").join(name));
                         example.arg(ANY_LOOPBACK_PORT);
                         example.args((job == Job::File).then(bench_jobs::file::directory));
+                        if let Job::Relay(port) | Job::CopyingRelay(port) = job {
+                            example.arg(format!("127.0.0.1:{port}"));
+                        }
                         example
                     }
                     None => with_job(Command::new(programs.ours.join("bench-ours")), form.name()),
@@ -131,6 +134,8 @@ fn example(job: Job, form: Form) -> Option<&'static str> {
         (Job::Echo, Form::Dressed) => Some("echo_dressed"),
         (Job::File, _) => Some("file_server"),
         (Job::Http, _) => Some("http"),
+        (Job::Relay(_), _) => Some("proxy"),
+        (Job::CopyingRelay(_), _) => Some("proxy_handlers"),
         (Job::UdpEcho, _) => Some("udp_echo"),
         _ => None,
     }

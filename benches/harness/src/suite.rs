@@ -182,6 +182,8 @@ pub(crate) fn all(shrink: usize) -> Vec<Benchmark> {
         tokio_socket(1),
         tokio_socket(64),
         bulk("bulk/file", Bulk::File),
+        bulk("bulk/relay", Bulk::Relay),
+        bulk("bulk/relay-handlers", Bulk::CopyingRelay).both_beat(TOKIO, 1.0),
         bulk("bulk/datagrams", Bulk::Datagrams(Burst::OneByOne)),
         bulk("bulk/trains", Bulk::Datagrams(Burst::Train)),
         new("connect", Work::Connect, &loops).both_beat(TOKIO, 1.0),

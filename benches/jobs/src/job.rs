@@ -20,6 +20,10 @@ pub enum Job {
     Http,
     /// Serves [`proxy::router`](crate::proxy::router), for an upstream on this port.
     Proxy(u16),
+    /// Joins each client to an upstream on this port.
+    Relay(u16),
+    /// The same, with code that sees the bytes.
+    CopyingRelay(u16),
     /// Sends each datagram back to its sender.
     UdpEcho,
     /// Runs [`tasks::remote`](crate::tasks::remote) with bursts of this size.
@@ -45,6 +49,8 @@ impl fmt::Display for Job {
             Self::File => f.write_str("file"),
             Self::Http => f.write_str("http"),
             Self::Proxy(port) => write!(f, "proxy={port}"),
+            Self::Relay(port) => write!(f, "relay={port}"),
+            Self::CopyingRelay(port) => write!(f, "copying-relay={port}"),
             Self::UdpEcho => f.write_str("udp-echo"),
             Self::RemoteTasks(burst) => write!(f, "remote-tasks={burst}"),
             Self::LocalTasks(burst) => write!(f, "local-tasks={burst}"),
@@ -68,6 +74,8 @@ impl FromStr for Job {
             ("file", _) => Self::File,
             ("http", _) => Self::Http,
             ("proxy", _) => Self::Proxy(count.parse()?),
+            ("relay", _) => Self::Relay(count.parse()?),
+            ("copying-relay", _) => Self::CopyingRelay(count.parse()?),
             ("udp-echo", _) => Self::UdpEcho,
             ("remote-tasks", Ok(burst @ 1..)) => Self::RemoteTasks(burst),
             ("local-tasks", Ok(burst @ 1..)) => Self::LocalTasks(burst),

@@ -29,6 +29,8 @@ const OURS: &[&str] = &[
     "--example=echo_dressed",
     "--example=file_server",
     "--example=http",
+    "--example=proxy",
+    "--example=proxy_handlers",
     "--example=udp_echo",
 ];
 

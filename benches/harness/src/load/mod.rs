@@ -10,6 +10,7 @@ mod clients;
 mod datagrams;
 mod dialogue;
 mod downloads;
+mod relayed;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ pub(crate) use clients::{Clients, Waiting};
 pub(crate) use datagrams::{Burst, echo_datagrams};
 pub(crate) use dialogue::{Dialogue, Echo, Hello};
 pub(crate) use downloads::{create_file, download};
+pub(crate) use relayed::{download_through, upstream_port};
 
 /// How long a server may leave every client without a reply.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -1,7 +1,7 @@
 //! The load generator must notice a server that cheats.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::thread;
 use std::time::Duration;
 
@@ -90,4 +90,30 @@ fn only_an_exact_echo_of_each_datagram_passes() {
         assert!(run(datagram_server(|reply| reply[600] ^= 1)).is_err());
         assert!(run(datagram_server(|reply| reply.push(0))).is_err());
     }
+}
+
+/// Relays each download, as `change` leaves it.
+fn relay(change: fn(&mut Vec<u8>)) -> SocketAddr {
+    let listener = TcpListener::bind(bench_jobs::ANY_LOOPBACK_PORT).unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let mut upstream = TcpStream::connect((address.ip(), upstream_port())).unwrap();
+            thread::spawn(move || {
+                let mut all = Vec::new();
+                upstream.read_to_end(&mut all)?;
+                change(&mut all);
+                client.write_all(&all)
+            });
+        }
+    });
+    address
+}
+
+#[test]
+fn only_a_relay_that_passes_every_byte_on_passes() {
+    let run = |relay| download_through(relay, Duration::ZERO);
+    assert!(run(relay(|_| {})).unwrap() > 0);
+    assert!(run(relay(|all| all[600] ^= 1)).is_err());
+    assert!(run(relay(|all| _ = all.pop())).is_err());
 }

@@ -8,6 +8,7 @@ use bench_jobs::ANY_LOOPBACK_PORT;
 pub(crate) mod file;
 pub(crate) mod offload;
 pub(crate) mod on_tokio;
+pub(crate) mod relay;
 
 /// Any datagram, or train of them, fits.
 const DATAGRAM_ROOM: usize = 64 * 1024;
