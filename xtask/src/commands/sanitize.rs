@@ -86,6 +86,8 @@ fn run(sh: &Shell, mut args: Arguments) -> Result<()> {
     } else {
         ""
     };
+    let suppressions = sh.current_dir().join("xtask/thread-sanitizer.supp");
+    let tsan_options = format!("suppressions='{}'", suppressions.display());
     let (scope, mut failed) = (&scope, Vec::new());
     for sanitizer in sanitizers {
         let target_dir = crate::build_dir()?.with_file_name(format!("sanitize-{sanitizer}"));
@@ -97,6 +99,7 @@ fn run(sh: &Shell, mut args: Arguments) -> Result<()> {
                 .env("CARGO_INCREMENTAL", "0")
                 // Here one takes so long to print that an expected failure looks like a hang.
                 .env("RUST_BACKTRACE", "0")
+                .env("TSAN_OPTIONS", &tsan_options)
                 .env("LOOPGROUP_SANITIZER", sanitizer);
             match *sanitizer {
                 // It must see the standard library's synchronization, or it reports false races.
