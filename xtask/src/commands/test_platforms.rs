@@ -133,6 +133,17 @@ fn arm64(sh: &Shell, scope: &Scope) -> Result<Outcome> {
     Suite::build(cargo, scope)?.run(sh, &platform)
 }
 
+const NO_URGENT_DATA: &str = "gVisor delivers an urgent byte among the others";
+const ACCEPT_DROPS: &str = "gVisor drops the client of an `accept` that finds no descriptor";
+
+/// A program that uses plain sockets sees the same there, so no backend could pass these.
+const LEFT_OUT_IN_GVISOR: [(&str, &str); 4] = [
+    ("urgent_byte", NO_URGENT_DATA),
+    ("urgent_data", NO_URGENT_DATA),
+    ("running_out_of_descriptors", ACCEPT_DROPS),
+    ("accepting_backs_off_without_descriptors", ACCEPT_DROPS),
+];
+
 fn gvisor(sh: &Shell, scope: &Scope) -> Result<Outcome> {
     require(sh, "runsc", "runsc")?;
     let state = &crate::build_dir()?.with_file_name("runsc");
@@ -145,7 +156,7 @@ fn gvisor(sh: &Shell, scope: &Scope) -> Result<Outcome> {
         },
         // Its io_uring is off by default, and takes no operation on a socket.
         default_backend: Some("epoll"),
-        left_out: &[],
+        left_out: &LEFT_OUT_IN_GVISOR,
         test_threads: TEST_THREADS,
     };
     Suite::build(cmd!(sh, "cargo build"), scope)?.run(sh, &platform)
