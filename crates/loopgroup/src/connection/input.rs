@@ -34,7 +34,7 @@ pub(super) enum Supply {
     Open,
     /// The peer has ended its output, and the reader can have all of it.
     Eof,
-    /// The peer has ended its output, but some of it may have been discarded.
+    /// The peer has ended its output, but after we had begun to discard it.
     EofAfterClose,
     Failed,
 }
@@ -143,14 +143,13 @@ impl Input {
         self.pauses = self.pauses.saturating_sub(1);
     }
 
-    /// Returns what to tell the selector, if that has changed. A closing connection always reads,
-    /// to see the peer's end.
+    /// Returns what to tell the selector, if that has changed. Unless it `may_stop`, it reads.
     ///
     /// Unless it is paused outright, it reads on until input has to wait. So holding the handler
     /// back while a large reply goes out costs no call to pause or resume, if the peer awaits that.
     #[inline]
-    pub(super) fn adjust_flow(&mut self, is_open: bool, now: impl Fn() -> Time) -> Option<bool> {
-        let wanted = if !is_open || !self.is_paused() && self.unread.is_empty() {
+    pub(super) fn adjust_flow(&mut self, may_stop: bool, now: impl Fn() -> Time) -> Option<bool> {
+        let wanted = if !may_stop || !self.is_paused() && self.unread.is_empty() {
             Flow::Listening
         } else if !self.is_paused() && self.has_room_ahead() {
             Flow::ReadingAhead
@@ -166,12 +165,12 @@ impl Input {
         (has_changed && self.supply == Supply::Open).then_some(wanted.is_reading())
     }
 
-    pub(super) fn is_overfull(&self) -> bool {
-        self.unread.cost() > READ_AHEAD
+    fn has_room_ahead(&self) -> bool {
+        self.reader == Reader::Stream && !self.is_past_read_ahead()
     }
 
-    fn has_room_ahead(&self) -> bool {
-        self.reader == Reader::Stream && self.unread.cost() <= READ_AHEAD
+    pub(super) fn is_past_read_ahead(&self) -> bool {
+        self.unread.cost() > READ_AHEAD
     }
 
     /// Whether `adjust_flow` has anything to do for a reader that has just taken input.

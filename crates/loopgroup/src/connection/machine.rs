@@ -422,11 +422,16 @@ impl Connection {
             linger_limit,
             ..
         } = *self.limits;
+        let lingers = self.close.phase == Phase::Lingering;
+        let lacks_bytes = unacknowledged.is_some_and(|count| count > FIN);
+        if lingers && !lacks_bytes {
+            // A peer that has the whole reply can make no more progress, and owes none.
+            self.stall = None;
+        }
         if self.is_attached() && self.close.deadline() <= now {
             // Once the socket is closed, a byte from the peer would destroy what it has yet to get.
-            let lingers = self.close.phase == Phase::Lingering;
-            let is_wanted = !linger_silence.min(linger_limit).is_zero();
-            if lingers && is_wanted && unacknowledged.is_some_and(|count| count > FIN) {
+            let may_linger = !linger_silence.min(linger_limit).is_zero();
+            if lingers && may_linger && lacks_bytes {
                 self.close.postpone(now, linger_silence.max(LINGER_RECHECK));
                 self.begin_stall(now, unacknowledged);
             } else {
@@ -554,11 +559,11 @@ impl Connection {
             self.close.phase = Phase::Detaching;
             return Some(Action::Detach);
         }
-        // Input that is still taken, as it is for as long as a file is being sent, has its limit.
-        let is_open = self.is_open() || self.takes_input() && self.input.is_overfull();
+        // A closing connection reads on, to see the peer's end, unless the input would pile up.
+        let may_stop = self.is_open() || self.takes_input() && self.input.is_past_read_ahead();
         let flow = self
             .is_attached()
-            .then(|| self.input.adjust_flow(is_open, now));
+            .then(|| self.input.adjust_flow(may_stop, now));
         flow.flatten().map(Action::Read)
     }
 

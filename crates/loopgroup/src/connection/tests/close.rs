@@ -1,6 +1,6 @@
 use std::io::ErrorKind;
 
-use super::{Rig, second};
+use super::{Rig, WRITE_TIMEOUT, second};
 use crate::connection::{Cause, CloseReason, Reader};
 use crate::time::clock::Time;
 
@@ -56,6 +56,22 @@ fn a_reply_that_the_peer_never_takes_is_no_clean_close() {
     let mut rig = lingering();
     rig.wait_until(second(9), |_| Some(500));
     assert_eq!(rig.error_kind(), Some(ErrorKind::TimedOut));
+}
+
+#[test]
+fn a_lingering_peer_that_has_the_whole_reply_cannot_miss_the_write_timeout() {
+    let mut rig = Rig::with_linger_limit(Reader::Handler, 2 * WRITE_TIMEOUT);
+    rig.write(vec![0; 1000], Cause::Other);
+    rig.connection.close(CloseReason::Closed);
+    rig.connection.seal_output();
+    rig.end_send(1000);
+    rig.wait_until(second(1), |_| Some(500));
+    for tenth in 11..=160 {
+        assert!(!rig.has_detached);
+        rig.receive(b".");
+        rig.wait_until(Time(second(tenth).0 / 10), |_| Some(0));
+    }
+    assert!(rig.has_detached && rig.connection.finish().0.is_clean());
 }
 
 #[test]

@@ -83,3 +83,15 @@ fn only_the_time_in_which_we_do_not_listen_counts_as_paused() {
         Duration::from_secs(4)
     );
 }
+
+#[test]
+fn a_close_that_waits_for_a_stage_reads_no_further_ahead_than_an_open_stream() {
+    let mut rig = Rig::new(Reader::Stream);
+    rig.connection.end_write(1, Cause::Other);
+    rig.connection.close(CloseReason::Closed);
+    let reads = (0..1000).take_while(|_| rig.is_reading && rig.receive(&[0; 1000]));
+    assert_eq!(reads.count(), READ_AHEAD / 1064 + 1);
+    rig.connection.seal_output();
+    rig.act();
+    assert!(rig.is_reading, "it would miss the peer's end");
+}

@@ -40,11 +40,15 @@ struct Rig {
 
 impl Rig {
     fn new(reader: Reader) -> Self {
+        Self::with_linger_limit(reader, Duration::from_secs(5))
+    }
+
+    fn with_linger_limit(reader: Reader, linger_limit: Duration) -> Self {
         let limits = Limits {
             marks: MARKS,
             write_timeout: WRITE_TIMEOUT,
             linger_silence: Duration::from_secs(1),
-            linger_limit: Duration::from_secs(5),
+            linger_limit,
         };
         let mut rig = Self {
             connection: Connection::new(Arc::new(limits), reader, true),
