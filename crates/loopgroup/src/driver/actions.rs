@@ -100,7 +100,7 @@ impl Endpoint {
         if let Some(ticket) = self.send_ticket.take() {
             reactor.sends.end(ticket);
         } else {
-            // This may end a stall, and the timer with it.
+            // The send was overdue. Its end may stop the write timeout, and the timer with it.
             self.note_new_deadline();
         }
         let count = match result {

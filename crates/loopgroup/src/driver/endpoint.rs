@@ -54,7 +54,7 @@ pub struct Endpoint {
     pub(super) agenda: Cell<Option<Box<Agenda>>>,
     pub(super) schedule: Cell<Schedule>,
     pub(super) shutdown: Cell<Shutdown>,
-    /// Of whatever is written now.
+    /// Why bytes that are written at this moment are written.
     pub(super) cause: Cell<Cause>,
     /// The one timer of the connection and its consumer. It may be set for too early a time.
     pub(super) timer: Cell<Option<TimerKey>>,
@@ -261,6 +261,13 @@ impl Endpoint {
     #[inline]
     pub(crate) fn has_queued_notice(&self) -> bool {
         self.peek_agenda(|agenda| !agenda.entries.is_empty()) == Some(true)
+    }
+
+    /// Whether a handle's abort, or its close for an error, has yet to be carried out.
+    pub(crate) fn has_queued_failure(&self) -> bool {
+        let is_failure =
+            |it: &Entry| matches!(it, Entry::End(Ending::Abort(_) | Ending::Close(Some(_))));
+        self.peek_agenda(|agenda| agenda.entries.iter().any(is_failure)) == Some(true)
     }
 
     #[inline]

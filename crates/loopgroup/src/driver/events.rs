@@ -71,7 +71,13 @@ impl<C: Consumer> Driver for ConnectionDriver<C> {
                 self.depart();
                 return Pass::Complete;
             }
-            Event::Detached => endpoint.connection().on_detached(),
+            Event::Detached => {
+                endpoint.connection().on_detached();
+                self.run(Pass::Complete);
+                // The close reason goes with the driver, and may hold a user's error.
+                endpoint.reactor.clone().dispose(self);
+                return Pass::Complete;
+            }
             Event::Eof => endpoint.connection().on_eof(),
             Event::Failed(error) => endpoint.connection().on_receive_failed(error),
             Event::Spliced(piped) => return self.on_spliced(piped),

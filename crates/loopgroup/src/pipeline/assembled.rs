@@ -123,7 +123,7 @@ where
     fn deadline(&self) -> Time {
         let callbacks = self.0.callbacks.as_ref();
         let callbacks = callbacks.map_or(Time::NEVER, |it| it.deadline());
-        callbacks.min(self.0.stages.status().deadline)
+        callbacks.min(self.0.stages.deadline())
     }
 
     fn hand_over(mut self: Box<Self>, endpoint: &Endpoint, successor: &mut dyn Pipe) {

@@ -104,6 +104,10 @@ pub(crate) fn flush<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, s
 fn seal<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, stages: &mut S) {
     collect_mail::<M>(endpoint, stages, Change::Narrow(Intake::NoMessages));
     call(endpoint, stages, Hook::Flush);
+    // The next run carries that out. The peer must not get a clean end first.
+    if endpoint.has_queued_failure() {
+        return;
+    }
     if stages.status().queued == 0 {
         if endpoint.has_files() {
             return;

@@ -15,12 +15,14 @@ use crate::sync::mailbox::Change;
 /// The most calls that a handler gets before other work has its turn.
 pub(crate) const CALLS_PER_RUN: usize = 4096;
 
-/// What the handler has heard.
+/// Which of `on_active` and `on_read_complete` the handler is owed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Heard {
+    /// Not even `on_active`.
     Nothing,
     /// No message since `on_active` or `on_read_complete`.
     Enough,
+    /// Messages that no `on_read_complete` has followed yet.
     Messages,
 }
 

@@ -28,6 +28,9 @@ pub trait Stages: 'static {
     fn call(&mut self, endpoint: &Endpoint, hook: Hook) -> io::Result<()>;
     #[doc(hidden)]
     fn status(&self) -> Status;
+    /// The earliest of their timers. It runs no user code, so it needs no containment.
+    #[doc(hidden)]
+    fn deadline(&self) -> Time;
     #[doc(hidden)]
     fn needs_bytes(&self) -> bool;
     /// How many of them take the bytes of files.
@@ -59,14 +62,10 @@ pub enum Hook {
 #[derive(Debug)]
 pub struct Status {
     pub(crate) queued: usize,
-    pub(crate) deadline: Time,
 }
 
 impl Status {
-    const NONE: Self = Self {
-        queued: 0,
-        deadline: Time::NEVER,
-    };
+    const NONE: Self = Self { queued: 0 };
 }
 
 impl<M: Into<S::Out>, S: Stages> Sink<M> for S {
@@ -123,6 +122,8 @@ pub struct Base(Option<Box<Inheritance>>);
 #[derive(Default)]
 struct Inheritance {
     unread: BytesMut,
+    /// It follows `unread`, in place of any more input.
+    failure: Option<CloseReason>,
     kept: Option<Stacked<Base, Kept>>,
 }
 
@@ -136,10 +137,15 @@ impl Base {
         }
     }
 
-    /// The input that it holds, unless it holds a stage.
+    /// Earlier stages have failed, so later ones must not take the end of input for a proper one.
+    pub(crate) fn fail_after_unread(&mut self, failure: CloseReason) {
+        self.0.get_or_insert_default().failure = Some(failure);
+    }
+
+    /// The input that it holds, unless it holds more than that.
     pub(crate) fn into_unread(self) -> Result<BytesMut, Self> {
         match self.0 {
-            Some(inheritance) if inheritance.kept.is_some() => Err(Self(Some(inheritance))),
+            Some(it) if it.kept.is_some() || it.failure.is_some() => Err(Self(Some(it))),
             other => Ok(other.map(|it| it.unread).unwrap_or_default()),
         }
     }
@@ -174,6 +180,11 @@ impl Stages for Base {
     #[inline]
     fn status(&self) -> Status {
         self.0.as_ref().map_or(Status::NONE, |it| it.status())
+    }
+
+    fn deadline(&self) -> Time {
+        let kept = self.0.as_ref().and_then(|it| it.kept.as_ref());
+        kept.map_or(Time::NEVER, Stacked::deadline)
     }
 
     fn needs_bytes(&self) -> bool {
@@ -236,6 +247,8 @@ impl Inheritance {
     fn next(&mut self, endpoint: &Endpoint) -> io::Result<Pull<BytesMut>> {
         if !self.unread.is_empty() {
             return Ok(Pull::Message(std::mem::take(&mut self.unread)));
+        } else if let Some(failure) = &self.failure {
+            return Err(failure.to_error());
         }
         self.kept.as_mut().map_or_else(
             || Ok(endpoint.connection().pull()),
@@ -381,8 +394,11 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
         let below = self.below.status();
         Status {
             queued: below.queued + self.stage.queued(),
-            deadline: below.deadline.min(self.state.deadline),
         }
+    }
+
+    fn deadline(&self) -> Time {
+        self.below.deadline().min(self.state.deadline)
     }
 
     fn needs_bytes(&self) -> bool {
@@ -425,6 +441,7 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
             }
             Remains::Stage(stage) => Base(Some(Box::new(Inheritance {
                 unread: BytesMut::new(),
+                failure: None,
                 kept: Some(Stacked {
                     below: base,
                     stage: Kept(stage),

@@ -21,7 +21,8 @@ use crate::sync::gate::Posted;
 /// The most that one write takes.
 const MAX_WRITE: usize = 32 * 1024;
 
-/// It is `Pending` if the reader was woken for nothing, which the reader abroad then is too.
+/// It is `Pending` if the read was woken with no input, as by a shutdown. Its caller is woken too,
+/// and begins another.
 type Read = Poll<io::Result<Option<BytesMut>>>;
 
 /// What has been asked of the loop. It outlives any one call, so that a cancelled read loses nothing.
@@ -108,6 +109,13 @@ impl Abroad {
                 .then_some(())
                 .ok_or_else(|| reason.to_error()),
         )
+    }
+}
+
+impl Drop for Abroad {
+    fn drop(&mut self) {
+        // By the time that the loop begins the read, another stream may have this one's key.
+        self.read.as_ref().map(Promise::cancel);
     }
 }
 

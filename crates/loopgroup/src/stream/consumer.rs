@@ -37,7 +37,7 @@ pub(super) struct StreamConsumer {
     pub(super) shutdown: Cell<Shutdown>,
 }
 
-/// What few streams have.
+/// The waiters that few streams have, boxed together.
 #[derive(Default)]
 pub(super) struct Listeners {
     pub(super) events: RefCell<VecDeque<ChannelEvent>>,
@@ -168,7 +168,7 @@ impl StreamConsumer {
                 events.push_back(event);
                 let oldest = (events.len() > MAX_EVENTS).then(|| events.pop_front());
                 drop(events);
-                drop(oldest);
+                endpoint.reactor.dispose(oldest);
             }
             (Notice::Shutdown, _) if self.shutdown.get() == Shutdown::NotBegun => {
                 self.shutdown.set(Shutdown::Begun);
@@ -191,7 +191,7 @@ impl StreamConsumer {
     }
 
     /// A panic in a stage resets the connection.
-    fn contain(&self, endpoint: &Endpoint, user_code: impl FnOnce()) {
+    pub(super) fn contain(&self, endpoint: &Endpoint, user_code: impl FnOnce()) {
         let activity = || Activity::of_handler("loopgroup::Stream", endpoint.peer_ip());
         if endpoint.reactor.contain(activity, user_code).is_err() {
             endpoint.set_cause(Cause::Other);

@@ -95,7 +95,7 @@ impl<In: 'static, Out: 'static> Framed<In, Out> {
     ///
     /// # Errors
     ///
-    /// As there.
+    /// As for [`recv`](Self::recv): a stage's error goes to whichever of the two comes to it first.
     pub async fn next_event(&mut self) -> io::Result<Option<ChannelEvent>> {
         poll_fn(|cx| self.owner.0.poll_event(cx)).await
     }
@@ -113,8 +113,8 @@ impl<In: 'static, Out: 'static> Framed<In, Out> {
     ///
     /// # Errors
     ///
-    /// Hands itself back if a message has been decoded and not read. Only waiting for an event
-    /// does that, or writing to a stage that has a handshake to finish.
+    /// Hands itself back if a message or an error waits to be read. A message does only after
+    /// a wait for an event, or a write to a stage that has a handshake to finish.
     pub fn into_inner(self) -> Result<Stream, Self> {
         let layer = &self.owner.0.consumer.layer;
         if layer.borrow().as_ref().is_some_and(|it| it.holds_frame()) {

@@ -45,6 +45,9 @@ pub(super) trait Layer {
     /// Puts the next message into `slot`, if there is one.
     fn take(&mut self, slot: &mut dyn Any) -> io::Result<Pull<()>>;
 
+    /// Like `take`, if an error comes next.
+    fn take_error(&mut self) -> Option<io::Error>;
+
     /// Whether `take` has anything but `Pending` to give.
     fn is_ready(&self) -> bool;
 
@@ -75,7 +78,7 @@ pub(super) trait Layer {
 
     fn dispose(self: Box<Self>, endpoint: &Endpoint);
 
-    /// Whether a frame has been decoded that `dismantle` would lose.
+    /// Whether a frame, or an error in place of one, waits that `dismantle` would lose.
     fn holds_frame(&self) -> bool;
 }
 
@@ -134,6 +137,10 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
                 Ok(Pull::Message(message)) => self.keep(message, demand),
                 Ok(Pull::Pending) if endpoint.has_queued_notice() => {}
                 Ok(Pull::Pending) => endpoint.connection().mark_drained(),
+                // The reader gets the earlier error. A close must not wait for more input.
+                Ok(Pull::End) if matches!(self.end, Some(Err(_))) => {
+                    endpoint.connection().mark_ended();
+                }
                 // The input is not marked as ended until the reader gets there. That keeps the
                 // connection open, for a stage that may yet be added for the unread bytes.
                 Ok(Pull::End) => {
@@ -175,6 +182,11 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
             .downcast_mut()
             .expect("a stream reads its stages' type") = Some(message);
         Ok(Pull::Message(()))
+    }
+
+    fn take_error(&mut self) -> Option<io::Error> {
+        self.decoded.front()?.as_ref().err()?;
+        self.decoded.pop_front()?.err()
     }
 
     fn is_ready(&self) -> bool {
@@ -232,7 +244,7 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
     }
 
     fn deadline(&self) -> Time {
-        self.stages.status().deadline
+        self.stages.deadline()
     }
 
     fn needs_bytes(&self) -> bool {
@@ -249,6 +261,9 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
             let bytes = (&mut message as &mut dyn Any).downcast_mut::<BytesMut>();
             base.unread(bytes.map(std::mem::take).unwrap_or_default());
         }
+        if let Some(Err(failure)) = self.end {
+            base.fail_after_unread(failure);
+        }
         base
     }
 
@@ -260,6 +275,6 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
     }
 
     fn holds_frame(&self) -> bool {
-        self.yields == Yields::Frames && self.decoded.iter().any(Result::is_ok)
+        self.yields == Yields::Frames && !self.decoded.is_empty()
     }
 }

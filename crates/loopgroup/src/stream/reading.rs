@@ -62,8 +62,8 @@ impl StreamDriver {
         if let Some(event) = next().or_else(catch_up) {
             return Poll::Ready(Ok(Some(event)));
         }
-        let end = match &*consumer.layer.borrow() {
-            Some(layer) => layer.end(),
+        let end = match &mut *consumer.layer.borrow_mut() {
+            Some(layer) => layer.take_error().map(Err).or_else(|| layer.end()),
             None => endpoint.connection().has_eof().then_some(Ok(())),
         };
         end.map_or_else(|| self.wait_for_input(cx).map(Err), Poll::Ready)
@@ -136,9 +136,14 @@ impl StreamDriver {
 
     /// Does now what the next run would. Returns whether there was anything to do.
     fn catch_up(&self) -> bool {
-        let has_worked = self.consumer.catch_up(&self.endpoint, Demand::Now);
+        let Self { endpoint, consumer } = self;
+        // It stays so after a panic, whose reset needs a run.
+        let mut has_worked = true;
+        consumer.contain(endpoint, || {
+            has_worked = consumer.catch_up(endpoint, Demand::Now);
+        });
         if has_worked {
-            self.endpoint.request_run();
+            endpoint.request_run();
         }
         has_worked
     }

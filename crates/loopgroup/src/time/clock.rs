@@ -11,8 +11,9 @@ use crate::sync::primitives::lock;
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Nanoseconds since the process first asked. It saturates at [`Time::NEVER`], 584 years on.
+/// It is public only because a hidden method of `Stages` returns it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Time(pub(crate) u64);
+pub struct Time(pub(crate) u64);
 
 impl Time {
     pub(crate) const NEVER: Self = Self(u64::MAX);

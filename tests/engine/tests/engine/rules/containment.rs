@@ -1,5 +1,6 @@
 //! No destructor of a connection's values can end a loop or the process.
 
+use std::fmt;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 
@@ -10,15 +11,17 @@ use loopgroup::{
 use support::{Echo, Journal, TestBackend, connect, on_every_backend, value};
 
 use crate::props::{HOUR, await_a_turn};
-use crate::script::{Script, serve};
+use crate::script::{Script, bare, serve};
 
 on_every_backend!(
     a_chunks_owner_may_panic_whether_it_is_sent_or_discarded,
     each_stage_callback_message_and_event_may_panic_as_it_is_dropped,
     a_streams_stages_may_panic_as_they_are_dropped,
+    the_error_that_closed_a_channel_may_panic_as_it_is_dropped,
+    a_stage_that_has_panicked_may_panic_when_asked_what_it_holds,
 );
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Bomb(Vec<u8>, Option<BytesMut>);
 
 impl Drop for Bomb {
@@ -32,6 +35,14 @@ impl AsRef<[u8]> for Bomb {
         &self.0
     }
 }
+
+impl fmt::Display for Bomb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a bomb")
+    }
+}
+
+impl std::error::Error for Bomb {}
 
 impl From<Bomb> for Chunk {
     fn from(bomb: Bomb) -> Self {
@@ -156,4 +167,61 @@ fn a_streams_stages_may_panic_as_they_are_dropped(backend: &TestBackend) {
     let client = connect(&bootstrap.bind("127.0.0.1:0").unwrap());
     assert_eq!(io::read_to_string(client).unwrap(), "whole");
     rig.assert_survives(2);
+}
+
+fn the_error_that_closed_a_channel_may_panic_as_it_is_dropped(backend: &TestBackend) {
+    let mut rig = Rig::new(backend);
+    let server = serve(&rig.group, ChannelOptions::new(), || {
+        bare(Script::new().on_active(|_, ()| Err(io::Error::other(Bomb::default()))))
+    });
+    assert_eq!(io::read_to_string(connect(&server)).unwrap(), "");
+    rig.assert_survives(1);
+}
+
+/// Its first input makes it panic, and leaves it in a state in which `queued` panics too.
+struct Brittle {
+    is_broken: bool,
+}
+
+impl Stage for Brittle {
+    type WireIn = BytesMut;
+    type In = BytesMut;
+    type Out = Chunk;
+    type WireOut = Chunk;
+
+    fn feed(&mut self, _: BytesMut) {
+        self.is_broken = true;
+    }
+
+    fn next(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<Option<BytesMut>> {
+        ctx.set_timer(HOUR);
+        self.queued();
+        Ok(None)
+    }
+
+    fn write(&mut self, ctx: &mut StageContext<'_, Chunk>, bytes: Chunk) -> io::Result<()> {
+        ctx.write(bytes)
+    }
+
+    fn take_unread(self) -> Leftover {
+        Leftover::none()
+    }
+
+    fn queued(&self) -> usize {
+        if self.is_broken {
+            std::panic::resume_unwind(Box::new("on purpose"));
+        }
+        0
+    }
+}
+
+fn a_stage_that_has_panicked_may_panic_when_asked_what_it_holds(backend: &TestBackend) {
+    let mut rig = Rig::new(backend);
+    let (mut client, channel) = rig.open(|script| {
+        let stage = Brittle { is_broken: false };
+        Pipeline::new().stage(stage).handler(script)
+    });
+    client.write_all(b"?").unwrap();
+    value(channel.closed());
+    rig.assert_survives(1);
 }

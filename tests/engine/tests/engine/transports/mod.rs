@@ -21,6 +21,7 @@ mod memory;
 mod relay;
 mod simulation;
 mod stream_adapters;
+mod stream_failures;
 mod stream_frames;
 mod stream_handles;
 mod streams;
