@@ -97,7 +97,7 @@ pub(crate) fn flush<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, s
         OutputPhase::Sealing => seal::<M, S>(endpoint, stages),
         _ => {}
     }
-    endpoint.end_write(stages.status().queued);
+    endpoint.end_write(stages.queued());
 }
 
 #[cold]
@@ -108,7 +108,7 @@ fn seal<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, stages: &mut 
     if endpoint.has_queued_failure() {
         return;
     }
-    if stages.status().queued == 0 {
+    if stages.queued() == 0 {
         if endpoint.has_files() {
             return;
         }

@@ -89,7 +89,7 @@ impl<S: Stages, H: Handler<In = S::In, Out: Into<S::Out>>> Run<'_, S, H> {
         endpoint.set_cause(Cause::Input);
         let pulled = self.parts.stages.next(endpoint);
         // A stage may have answered the peer by itself.
-        endpoint.end_write(self.parts.stages.status().queued);
+        endpoint.end_write(self.parts.stages.queued());
         match pulled {
             Ok(Pull::Message(message)) => {
                 self.parts.heard = Heard::Messages;

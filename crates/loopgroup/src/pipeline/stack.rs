@@ -27,7 +27,7 @@ pub trait Stages: 'static {
     #[doc(hidden)]
     fn call(&mut self, endpoint: &Endpoint, hook: Hook) -> io::Result<()>;
     #[doc(hidden)]
-    fn status(&self) -> Status;
+    fn queued(&self) -> usize;
     /// The earliest of their timers. It runs no user code, so it needs no containment.
     #[doc(hidden)]
     fn deadline(&self) -> Time;
@@ -59,15 +59,6 @@ pub enum Hook {
     Timer,
 }
 
-#[derive(Debug)]
-pub struct Status {
-    pub(crate) queued: usize,
-}
-
-impl Status {
-    const NONE: Self = Self { queued: 0 };
-}
-
 impl<M: Into<S::Out>, S: Stages> Sink<M> for S {
     #[inline]
     fn put(&mut self, endpoint: &Endpoint, message: M) -> io::Result<()> {
@@ -76,12 +67,12 @@ impl<M: Into<S::Out>, S: Stages> Sink<M> for S {
 
     #[inline]
     fn held(&self) -> usize {
-        self.status().queued
+        self.queued()
     }
 
     fn make_way_for_file(&mut self, endpoint: &Endpoint) -> io::Result<usize> {
         self.call(endpoint, Hook::Flush)?;
-        if self.file_level() == 0 && self.status().queued > 0 {
+        if self.file_level() == 0 && self.queued() > 0 {
             let why = "a file would overtake bytes that a stage holds back";
             return Err(io::Error::new(io::ErrorKind::ResourceBusy, why));
         }
@@ -110,7 +101,7 @@ impl<S: Stages> FileSink for ForFiles<'_, S> {
     }
 
     fn held(&self) -> usize {
-        self.0.status().queued
+        self.0.queued()
     }
 }
 
@@ -178,8 +169,8 @@ impl Stages for Base {
     }
 
     #[inline]
-    fn status(&self) -> Status {
-        self.0.as_ref().map_or(Status::NONE, |it| it.status())
+    fn queued(&self) -> usize {
+        self.0.as_ref().map_or(0, |it| it.queued())
     }
 
     fn deadline(&self) -> Time {
@@ -239,8 +230,8 @@ impl Inheritance {
     }
 
     #[inline(never)]
-    fn status(&self) -> Status {
-        self.kept.as_ref().map_or(Status::NONE, Stacked::status)
+    fn queued(&self) -> usize {
+        self.kept.as_ref().map_or(0, Stacked::queued)
     }
 
     #[inline(never)]
@@ -390,11 +381,8 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
     }
 
     #[inline]
-    fn status(&self) -> Status {
-        let below = self.below.status();
-        Status {
-            queued: below.queued + self.stage.queued(),
-        }
+    fn queued(&self) -> usize {
+        self.below.queued() + self.stage.queued()
     }
 
     fn deadline(&self) -> Time {

@@ -132,7 +132,7 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
         {
             calls += 1;
             let pulled = self.stages.next(endpoint);
-            endpoint.end_write(self.stages.status().queued);
+            endpoint.end_write(self.stages.queued());
             match pulled {
                 Ok(Pull::Message(message)) => self.keep(message, demand),
                 Ok(Pull::Pending) if endpoint.has_queued_notice() => {}
