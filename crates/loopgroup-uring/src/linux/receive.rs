@@ -6,7 +6,7 @@ use std::mem;
 
 use loopgroup_core::{BytesMut, Event, Received, Token};
 
-use super::request::{Completion, Group, Key, Shots, is_interruption};
+use super::request::{Completion, Group, Key, Kind, Shots, is_interruption};
 use super::selector::UringSelector;
 use super::source::{Progress, Reading};
 
@@ -137,7 +137,16 @@ impl UringSelector {
             Ok(None) => bulk.read(stream, &self.pool),
         };
         let end = match result {
-            Ok(bytes) if bytes.is_empty() => Event::Eof,
+            Ok(bytes) if bytes.is_empty() => {
+                // A send that came after the poll may have taken a reset, and left this read a false
+                // end. Its failure must be reported first. The next poll finds the end again.
+                let send = Key::new(token, Kind::Send);
+                let mut sends = self.completions.iter().filter(|it| it.key() == send);
+                if sends.any(|it| it.result().is_err_and(|errno| !is_interruption(errno))) {
+                    return None;
+                }
+                Event::Eof
+            }
             Ok(bytes) => {
                 self.after_bulk_read = true;
                 return Some(Event::Received(Received::new(bytes, false)));

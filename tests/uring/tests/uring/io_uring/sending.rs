@@ -1,9 +1,10 @@
 //! Sends that the socket has no room for.
 
 use std::net::Shutdown;
-use std::thread;
+use std::time::Duration;
+use std::{slice, thread};
 
-use loopgroup_core::{Batch, Bytes, Op};
+use loopgroup_core::{Batch, Bytes, Event, Op};
 use loopgroup_uring::UringProvider;
 
 use crate::support::process::{alone, threads};
@@ -53,4 +54,24 @@ fn blocked_sends_start_no_kernel_threads_even_if_the_peers_have_half_closed() {
         assert_eq!(threads(), before);
     };
     with_io_uring(|| alone(test));
+}
+
+#[test]
+fn a_reset_that_a_send_takes_is_reported_before_the_end_of_a_busy_stream() {
+    with_io_uring(|| {
+        let mut rig = Rig::open(&UringProvider::new());
+        let link = rig.link();
+        // More than a buffer at once, so that the stream is read in bulk from here on.
+        rig.receive_on_all(slice::from_ref(&link), &numbered(48 * KIB));
+        (0..4).for_each(|_| rig.poll());
+        // The rig's peers close with a reset.
+        drop(link.peer);
+        // A loop whose budget has run out selects again without taking its events.
+        rig.selector.select(Some(Duration::from_secs(30))).unwrap();
+        rig.send(link.token, Batch::from_iter([Bytes::from_static(b"late")]));
+        rig.selector.select(Some(Duration::ZERO)).unwrap();
+        let (_, first) = rig.selector.next_event().unwrap();
+        let is_failure = matches!(first, Event::Sent(_) | Event::Failed(_));
+        assert!(is_failure, "the reset was first reported as {first:?}");
+    });
 }
