@@ -11,7 +11,7 @@ use loopgroup_core::future_cell::{self, Recycling};
 
 use crate::paged_slab::PagedSlab;
 use crate::panics;
-use crate::promise::Header;
+use crate::promise::{Header, PromiseError};
 use crate::time::wheel::MAX_COMPACT;
 
 pub(super) type Owner = future_cell::Owner<Header>;
@@ -168,6 +168,15 @@ impl FutureTable {
                 Ready::Woken(_) => None,
             });
         (entries.filter_map(|entry| Some((entry.owner?, entry.origin)))).chain(new)
+    }
+}
+
+impl Drop for FutureTable {
+    /// A manual loop's caller can spawn after the loop has ended. Those promises must end too.
+    fn drop(&mut self) {
+        for (mut owner, _) in self.take_all() {
+            owner.fail(PromiseError::Cancelled);
+        }
     }
 }
 

@@ -13,6 +13,7 @@ on_every_backend!(
     tasks_from_between_turns_and_from_within_keep_their_order,
     a_timer_follows_the_virtual_clock,
     a_loop_that_has_ended_says_so,
+    a_future_spawned_after_the_end_is_cancelled_by_the_drop,
     a_loop_inside_another_never_blocks_it,
     a_drop_on_a_virtual_clock_closes_connections_in_order,
 );
@@ -104,4 +105,15 @@ fn a_drop_on_a_virtual_clock_closes_connections_in_order(backend: &TestBackend) 
     connected.unwrap();
     drop(manual);
     assert!(value(report).is_clean());
+}
+
+fn a_future_spawned_after_the_end_is_cancelled_by_the_drop(backend: &TestBackend) {
+    let mut manual = manual(backend);
+    let _report = manual.shutdown_gracefully();
+    while manual.run_once(PATIENCE).is_some() {}
+    let spawn = async { Some(loopgroup::spawn_local(pending::<()>())) };
+    let promise = manual.run_until(spawn).unwrap().unwrap();
+    drop(manual);
+    let result = promise.wait_timeout(PATIENCE);
+    assert!(matches!(result, Err(PromiseError::Cancelled)), "{result:?}");
 }
