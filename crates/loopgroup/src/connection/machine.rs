@@ -354,7 +354,7 @@ impl Connection {
         let is_false = self.output.phase == OutputPhase::Failed && error.is_some_and(is_reset);
         self.input.end(if is_false {
             Supply::Failed
-        } else if self.takes_input() {
+        } else if self.is_open() || self.takes_input() {
             Supply::Eof
         } else {
             Supply::EofAfterClose

@@ -70,6 +70,10 @@ impl Agenda {
         self.flushes.push_back((None, completer));
     }
 
+    pub(super) fn has_unplaced_flush(&self) -> bool {
+        self.flushes.back().is_some_and(|flush| flush.0.is_none())
+    }
+
     /// Gives each new flush its end, if all that came before it is in the queue.
     pub(super) fn place_flushes(&mut self, connection: &Connection) {
         let is_whole = self.loss.is_none() && connection.output_phase() != OutputPhase::Failed;

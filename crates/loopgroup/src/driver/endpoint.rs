@@ -219,14 +219,20 @@ impl Endpoint {
         }
     }
 
+    /// Unless a handle's message follows, it also covers what the consumer writes in this run.
     pub(crate) fn when_flushed(&self, completer: Completer<()>) {
         self.with_agenda(|agenda| agenda.add_flush(completer));
-        self.place_flushes();
     }
 
-    /// The flushes that have been asked for cover nothing that is written from here on.
     #[inline]
-    pub(super) fn place_flushes(&self) {
+    pub(crate) fn has_unplaced_flush(&self) -> bool {
+        self.peek_agenda(|agenda| agenda.has_unplaced_flush()) == Some(true)
+    }
+
+    /// The flushes that have been asked for cover nothing that is written from here on. The stages
+    /// must have passed down what they have gathered.
+    #[inline]
+    pub(crate) fn place_flushes(&self) {
         self.peek_agenda(|agenda| agenda.place_flushes(&self.connection()));
     }
 

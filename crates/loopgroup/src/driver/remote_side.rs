@@ -100,7 +100,6 @@ impl Endpoint {
                     self.reactor.dispose(it);
                 }
                 Letter::Message(message) => {
-                    self.place_flushes();
                     let before = is_of_unknown_size(&message).then(|| self.connection().unsent());
                     write(Written::Message(message));
                     if let Some(before) = before {
@@ -117,13 +116,11 @@ impl Endpoint {
         match request {
             Request::File(region) => {
                 if self.connection().output_phase() <= OutputPhase::Sealing {
-                    self.place_flushes();
                     write(Written::File(region));
                 }
                 self.remote.get().iter().for_each(|it| it.files.release());
             }
-            // Unless a message follows, it also covers what the consumer writes in this run.
-            Request::Flush(completer) => self.with_agenda(|it| it.add_flush(completer)),
+            Request::Flush(completer) => self.when_flushed(completer),
             Request::WhenWritable(it) => self.with_agenda(|all| all.when_writable.push_back(it)),
             Request::Event(event) => self.notify(Notice::Event(event)),
             Request::Move(wish) => self.ask_to_move(wish),

@@ -10,7 +10,7 @@ use super::wire::Wire;
 use crate::connection::OutputPhase;
 use crate::event_loop::{Alarm, Reactor, TimerJob};
 
-/// A busy loop closes its spare pipes this often, so that an idle one has none.
+/// Spare pipes are closed after this long, so a loop whose relays are idle holds none.
 const SPARE_PIPE_LIFE: Duration = Duration::from_millis(50);
 
 struct CloseSparePipes;

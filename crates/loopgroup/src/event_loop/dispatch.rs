@@ -7,8 +7,8 @@ use super::catch_up::CatchUp;
 use super::reactor::Reactor;
 use super::sources::Pass;
 
-/// From this size on, what a read causes other connections to send is sent at once. Batching would
-/// save little, and the bytes would leave the cache while more pile up behind them.
+/// From this size on, what a read causes one or two other connections to send is sent at once.
+/// Batching would save little, and the bytes would leave the cache while more pile up behind them.
 const LARGE_READ: usize = 16 * 1024;
 
 impl Reactor {

@@ -68,6 +68,9 @@ pub(crate) fn collect_mail<M: 'static>(
     then: Change,
 ) {
     endpoint.collect_mail(then, |written| {
+        if endpoint.has_unplaced_flush() {
+            place_flushes(endpoint, stages);
+        }
         let result = match written {
             Written::Message(message) => put(endpoint, stages, message),
             Written::File(region) => put_file(endpoint, stages, region),
@@ -83,6 +86,15 @@ pub(crate) fn collect_mail<M: 'static>(
             endpoint.connection().close(error.into());
         }
     });
+}
+
+/// So that a flush neither waits for a later message, nor fails with one.
+fn place_flushes<M>(endpoint: &Endpoint, stages: &mut (impl Sink<M> + ?Sized)) {
+    if let Err(error) = stages.pass_down(endpoint) {
+        on_failed(endpoint, Hook::Flush, error.into());
+    }
+    endpoint.end_write(stages.held());
+    endpoint.place_flushes();
 }
 
 /// Has the stages pass down what they have gathered, and their last bytes if the output is ending.

@@ -70,6 +70,10 @@ impl<M: Into<S::Out>, S: Stages> Sink<M> for S {
         self.queued()
     }
 
+    fn pass_down(&mut self, endpoint: &Endpoint) -> io::Result<()> {
+        self.call(endpoint, Hook::Flush)
+    }
+
     fn make_way_for_file(&mut self, endpoint: &Endpoint) -> io::Result<usize> {
         self.call(endpoint, Hook::Flush)?;
         if self.file_level() == 0 && self.queued() > 0 {
@@ -410,8 +414,8 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
     fn dismantle(self, endpoint: &Endpoint) -> Base {
         let serves_a_file = self.takes_files() && endpoint.file_level() >= Some(self.file_level());
         let mut base = self.below.dismantle(endpoint);
-        let take_unread = || self.stage.take_unread();
-        let Ok(leftover) = endpoint
+        let take_unread = || (self.stage.queued(), self.stage.take_unread());
+        let Ok((held, leftover)) = endpoint
             .reactor
             .contain(|| Activity::other("a stage"), take_unread)
         else {
@@ -423,6 +427,10 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
                 if serves_a_file {
                     let why = "a stage was taken away while a file still had to pass through it";
                     endpoint.connection().abort(io::Error::other(why).into());
+                }
+                if held > 0 {
+                    let why = "a stage was taken away while it held bytes to send";
+                    endpoint.note_loss(io::Error::other(why).into());
                 }
                 base.unread(bytes);
                 base

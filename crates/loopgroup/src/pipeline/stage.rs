@@ -194,7 +194,9 @@ impl fmt::Debug for Leftover {
 pub(crate) trait Sink<M> {
     fn put(&mut self, endpoint: &Endpoint, message: M) -> io::Result<()>;
     fn held(&self) -> usize;
-    /// Has the stages pass down what they have gathered, and returns how many take files.
+    /// Has the stages pass down what they have gathered.
+    fn pass_down(&mut self, endpoint: &Endpoint) -> io::Result<()>;
+    /// Like `pass_down`, and returns how many take files.
     fn make_way_for_file(&mut self, endpoint: &Endpoint) -> io::Result<usize>;
     fn offer_setting(&mut self, endpoint: &Endpoint, setting: &mut dyn Any);
 }

@@ -74,6 +74,84 @@ fn a_flush_does_not_wait_for_a_later_message() {
     value(flush);
 }
 
+/// Gathers what is written. It either passes that down at a flush without ever saying that it
+/// holds any, or says so and keeps it.
+struct Gathers {
+    held: Vec<Chunk>,
+    keeps: bool,
+}
+
+fn gathering(keeps: bool, script: Script) -> EmbeddedChannel {
+    let held = Vec::new();
+    EmbeddedChannel::new(
+        Pipeline::new()
+            .stage(Gathers { held, keeps })
+            .handler(script),
+    )
+}
+
+impl Stage for Gathers {
+    type WireIn = BytesMut;
+    type In = BytesMut;
+    type Out = Chunk;
+    type WireOut = Chunk;
+
+    fn feed(&mut self, _: BytesMut) {}
+
+    fn next(&mut self, _: &mut StageContext<'_, Chunk>) -> io::Result<Option<BytesMut>> {
+        Ok(None)
+    }
+
+    fn write(&mut self, _: &mut StageContext<'_, Chunk>, bytes: Chunk) -> io::Result<()> {
+        self.held.push(bytes);
+        Ok(())
+    }
+
+    fn on_flush(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<()> {
+        match self.keeps {
+            true => Ok(()),
+            false => self.held.drain(..).try_for_each(|it| ctx.write(it)),
+        }
+    }
+
+    fn queued(&self) -> usize {
+        usize::from(self.keeps) * self.held.len()
+    }
+
+    fn take_unread(self) -> Leftover {
+        Leftover::none()
+    }
+}
+
+#[test]
+fn a_flush_covers_what_a_stage_has_gathered_without_saying_so() {
+    let mut embedded = gathering(false, Script::new());
+    embedded.set_output_capacity(0);
+    let channel = embedded.channel();
+    channel.write("first").unwrap();
+    let flush = channel.flush();
+    channel.write("second").unwrap();
+    embedded.run();
+    assert!(!flush.is_done());
+    embedded.set_output_capacity(5);
+    value(flush);
+}
+
+#[test]
+fn a_flush_fails_if_an_upgrade_dropped_what_a_stage_held() {
+    let script = Script::new().on_event(|ctx, _| {
+        ctx.upgrade(bare(Script::new()));
+        Ok(())
+    });
+    let mut embedded = gathering(true, script);
+    let channel = embedded.channel();
+    channel.write("held").unwrap();
+    let flush = channel.flush();
+    channel.send_event(());
+    embedded.run();
+    assert_mentions(outcome(flush).unwrap_err(), &["taken away"]);
+}
+
 /// Says why it is about to fail.
 struct Complains(bool);
 
