@@ -106,7 +106,13 @@ impl Bootstrap {
         pipeline: impl FnOnce() -> io::Result<Pipeline<Out>> + Send + 'static,
     ) -> Promise<Channel<Out>> {
         let (dialer, address) = (self.dialer.clone(), address.into());
-        self.open(async move || dialer.dial(&address).await, pipeline)
+        let dial = async move || {
+            let opening = dialer.dial(&address).await;
+            // A value that is being returned leaks if a destructor panics, as a resolver's may.
+            drop(dialer);
+            opening
+        };
+        self.open(dial, pipeline)
     }
 
     /// Like [`connect`](Self::connect), for a stream socket that is connected already, such as

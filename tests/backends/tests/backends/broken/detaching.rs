@@ -257,10 +257,12 @@ fn a_backend_that_leaks_only_the_sources_that_are_sending_is_caught() {
 
 #[test]
 fn a_backend_that_leaks_a_batch_is_caught() {
+    /// Kept within reach, so that a leak checker does not report them too.
+    static LEAKED: std::sync::Mutex<Vec<Batch>> = std::sync::Mutex::new(Vec::new());
     let backend = Flawed::<()> {
         submit: |it, token, op| match op {
             Op::Send(batch) => {
-                mem::forget::<Batch>(batch);
+                LEAKED.lock().unwrap().push(batch);
                 Ok(())
             }
             op => it.submit(token, op),
