@@ -62,7 +62,9 @@ impl UringSelector {
             completion.result().unwrap_or(0),
             completion.is_in(Group::Packed),
         );
-        let is_busy = completion.has_left_input() && count == self.pool.buffer_size();
+        // Older kernels never say that a Unix socket has input left, but its next bytes show it.
+        let is_busy = count == self.pool.buffer_size()
+            && (completion.has_left_input() || self.bytes_next_for(completion.key()).is_some());
         // Most receives change nothing, and need not fetch the stream's state into the cache.
         if is_busy || completion.is_last() || is_packed && self.pool.hands_over(count) {
             self.suit_next_receive(token, count, is_busy, completion.is_last());
