@@ -159,7 +159,8 @@ impl Runner {
     fn fire_timers(&mut self, selected: Selected, events: usize) -> io::Result<usize> {
         let (deadline, now) = (self.reactor.next_deadline(), self.reactor.now());
         self.catch_up.note_turn(selected, events, deadline, now);
-        if deadline <= now && self.catch_up.is_needed() {
+        // With no source, nothing can have arrived.
+        if deadline <= now && self.catch_up.is_needed() && !self.reactor.sources.is_empty() {
             self.catch_up.begin(self.reactor.sources.index_limit(), now);
         }
         let (mut count, mut horizon) = (0, Some(now));

@@ -89,6 +89,10 @@ impl Sources {
         (*generation == token.generation()).then(|| driver.clone())
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.drivers.borrow().is_empty()
+    }
+
     #[inline]
     pub(super) fn has_turn_end_calls(&self) -> bool {
         !self.turn_end_calls.borrow().is_empty()
