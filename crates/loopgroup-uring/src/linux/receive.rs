@@ -62,9 +62,9 @@ impl UringSelector {
             completion.result().unwrap_or(0),
             completion.is_in(Group::Packed),
         );
-        // Older kernels never say that a Unix socket has input left, but its next bytes show it.
-        let is_busy = count == self.pool.buffer_size()
-            && (completion.has_left_input() || self.bytes_next_for(completion.key()).is_some());
+        // Older kernels never say that a Unix socket has input left. Its receives are single ones.
+        let may_have_more = completion.has_left_input() || completion.is_last();
+        let is_busy = may_have_more && count == self.pool.buffer_size();
         // Most receives change nothing, and need not fetch the stream's state into the cache.
         if is_busy || completion.is_last() || is_packed && self.pool.hands_over(count) {
             self.suit_next_receive(token, count, is_busy, completion.is_last());
