@@ -55,7 +55,7 @@ fn run(sh: &Shell, mut args: Arguments) -> Result<()> {
     );
     VirtualMachine::check_tools(sh)?;
 
-    let suite = Suite::build(cmd!(sh, "cargo build"), &scope)?;
+    let suite = Suite::build(cmd!(sh, "cargo build --profile emulated"), &scope)?;
     let machine = VirtualMachine::new(sh, suite.programs(), cores)?;
     let run_on = |kernel: Kernel| {
         let image = kernel.release.kernel(sh)?;
