@@ -2,9 +2,10 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::net::ToSocketAddrs;
 use std::process::ExitCode;
 
-use loopgroup::GroupHandle;
+use loopgroup::{Address, GroupHandle};
 
 /// Runs `example`, and turns its error into one line and the status 1.
 pub fn main(example: impl FnOnce() -> io::Result<()>) -> ExitCode {
@@ -35,6 +36,18 @@ pub fn required(position: usize, usage: &str) -> io::Result<String> {
 /// The address to listen on: the first argument, or `127.0.0.1:7878`.
 pub fn address() -> String {
     argument(1).unwrap_or_else(|| "127.0.0.1:7878".to_owned())
+}
+
+/// The address to connect to: the second argument. A mistyped name is better found now than by the
+/// first client.
+pub fn upstream(usage: &str) -> io::Result<Address> {
+    let upstream = Address::from(required(2, usage)?);
+    if let Address::Name(name) = &upstream
+        && let Err(error) = name.to_socket_addrs()
+    {
+        return Err(io::Error::other(format!("upstream {name:?}: {error}")));
+    }
+    Ok(upstream)
 }
 
 /// Prints the first line, and blocks until SIGINT or SIGTERM has shut `workers` down.

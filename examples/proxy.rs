@@ -4,7 +4,6 @@
 //! cannot be reached.
 
 use std::io::{self, Write};
-use std::net::ToSocketAddrs;
 use std::process::ExitCode;
 
 use loopgroup::{Address, EventLoopGroup, ServerBootstrap, Stream, copy_bidirectional};
@@ -20,20 +19,9 @@ async fn serve(mut client: Stream, upstream: Address) -> io::Result<()> {
     Ok(())
 }
 
-/// A mistyped name is better found now than by the first client.
-fn upstream() -> io::Result<Address> {
-    let upstream = Address::from(launch::required(2, "proxy ADDR UPSTREAM")?);
-    if let Address::Name(name) = &upstream
-        && let Err(error) = name.to_socket_addrs()
-    {
-        return Err(io::Error::other(format!("upstream {name:?}: {error}")));
-    }
-    Ok(upstream)
-}
-
 fn main() -> ExitCode {
     launch::main(|| {
-        let upstream = upstream()?;
+        let upstream = launch::upstream("proxy ADDR UPSTREAM")?;
         let workers = EventLoopGroup::new(0)?;
         let boss = EventLoopGroup::new(1)?;
         let server = ServerBootstrap::new(&boss, &workers)

@@ -4,7 +4,6 @@
 //! cannot be reached.
 
 use std::io::{self, Write};
-use std::net::ToSocketAddrs;
 use std::process::ExitCode;
 
 use loopgroup::{
@@ -88,20 +87,9 @@ impl Handler for Relay {
     }
 }
 
-/// A mistyped name is better found now than by the first client.
-fn upstream() -> io::Result<Address> {
-    let upstream = Address::from(launch::required(2, "proxy_handlers ADDR UPSTREAM")?);
-    if let Address::Name(name) = &upstream
-        && let Err(error) = name.to_socket_addrs()
-    {
-        return Err(io::Error::other(format!("upstream {name:?}: {error}")));
-    }
-    Ok(upstream)
-}
-
 fn main() -> ExitCode {
     launch::main(|| {
-        let upstream = upstream()?;
+        let upstream = launch::upstream("proxy_handlers ADDR UPSTREAM")?;
         let workers = EventLoopGroup::new(0)?;
         let boss = EventLoopGroup::new(1)?;
         let server = ServerBootstrap::new(&boss, &workers)

@@ -1,16 +1,19 @@
 //! Sends each datagram back to its sender: `udp_echo [ADDR]`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use loopgroup::{DatagramBatch, EventLoopGroup, UdpOptions, UdpSocket};
 
 async fn echo(socket: UdpSocket) {
     let mut batch = DatagramBatch::new();
     loop {
-        // An error concerns one datagram, which its sender must be ready to lose.
-        if socket.recv_batch(&mut batch).await.is_ok() {
-            // Each goes back to its peer, from the address that it came to.
-            let _ = socket.send_batch(&mut batch).await;
+        match socket.recv_batch(&mut batch).await {
+            // Each goes back to its peer, from the address that it came to. An error concerns one
+            // datagram, which its sender must be ready to lose.
+            Ok(()) => _ = socket.send_batch(&mut batch).await,
+            // An error that lasts must not keep the loop busy.
+            Err(_) => loopgroup::sleep(Duration::from_millis(1)).await,
         }
     }
 }

@@ -36,8 +36,9 @@ impl Deadline {
     pub(crate) fn end_step(&mut self, ctx: &StageContext<'_, Chunk>) -> bool {
         if let Some((began, paused_before)) = self.step_began.take() {
             let paused = ctx.time_paused().saturating_sub(paused_before);
-            let waited = (ctx.now() - began).saturating_sub(paused);
-            self.left = self.left.saturating_sub(waited.min(self.step()));
+            let held_up = began.checked_add(self.step()).map(loopgroup::lateness);
+            let waited = (ctx.now() - began).saturating_sub(paused + held_up.unwrap_or_default());
+            self.left = self.left.saturating_sub(waited);
         }
         self.left.is_zero()
     }

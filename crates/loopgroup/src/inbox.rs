@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak};
 use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
@@ -16,6 +16,7 @@ use loopgroup_core::{Task, TaskQueue};
 
 use crate::panics::{self, Reporter};
 use crate::sync::gate::{Gate, Posted};
+use crate::sync::primitives::lock;
 use crate::sync::swap_queue::SwapQueue;
 
 thread_local! {
@@ -41,12 +42,15 @@ pub(crate) fn without_blocking(listeners: impl FnOnce()) {
     listeners();
 }
 
+type UsersQueue = Arc<Box<dyn TaskQueue>>;
+
 pub(crate) struct Inbox {
     gate: CachePadded<Gate>,
     tasks: CachePadded<SwapQueue<Task>>,
     /// If there is one, it takes all tasks in place of `tasks`, the loop's own too.
-    users_queue: Option<Box<dyn TaskQueue>>,
-    /// Cleared if the loop gives up on that queue.
+    users_queue: Weak<Box<dyn TaskQueue>>,
+    /// Keeps that queue until the loop gives up on it. Its last user then drops it, with its tasks.
+    users_queue_owner: Mutex<Option<UsersQueue>>,
     has_users_queue: AtomicBool,
     /// Tasks that the gate let in, and the user's queue handed back or shed.
     overflowed: CachePadded<AtomicU32>,
@@ -76,11 +80,13 @@ fn grow_and_push(tasks: &mut VecDeque<Task>, task: Task) {
 
 impl Inbox {
     pub(crate) fn new(users_queue: Option<Box<dyn TaskQueue>>) -> Self {
+        let users_queue = users_queue.map(Arc::new);
         Self {
             gate: CachePadded::new(Gate::new()),
             tasks: CachePadded::new(SwapQueue::new()),
             has_users_queue: AtomicBool::new(users_queue.is_some()),
-            users_queue,
+            users_queue: users_queue.as_ref().map_or_else(Weak::new, Arc::downgrade),
+            users_queue_owner: Mutex::new(users_queue),
             overflowed: CachePadded::default(),
             shed: AtomicU64::new(0),
             internal_tasks: CachePadded::new(SwapQueue::new()),
@@ -99,15 +105,21 @@ impl Inbox {
         self.has_users_queue.load(Relaxed)
     }
 
-    fn users_queue(&self) -> Option<&dyn TaskQueue> {
-        self.users_queue
-            .as_deref()
-            .filter(|_| self.has_users_queue())
+    fn users_queue(&self) -> Option<UsersQueue> {
+        self.has_users_queue().then(|| self.users_queue.upgrade())?
     }
 
-    /// Has later tasks take the default queue.
+    fn let_go_of(&self, queue: UsersQueue) {
+        if let Some(queue) = Arc::into_inner(queue) {
+            panics::contain_for(self.reporter(), "the task queue", || drop(queue));
+        }
+    }
+
+    /// Has later tasks take the default queue, and cancels those in the user's.
     pub(crate) fn abandon_users_queue(&self) {
         self.has_users_queue.store(false, Relaxed);
+        let queue = lock(&self.users_queue_owner).take();
+        queue.into_iter().for_each(|it| self.let_go_of(it));
     }
 
     /// Who hears of panics in user code that belongs to this loop, but runs elsewhere.
@@ -144,7 +156,9 @@ impl Inbox {
             let shed = std::iter::from_fn(|| queue.shed()).inspect(count);
             Ok(Vec::from_iter(shed))
         };
-        let shed = match self.gate.submit(Posted::TASK, task, push, || self.wake()) {
+        let submitted = self.gate.submit(Posted::TASK, task, push, || self.wake());
+        self.let_go_of(queue);
+        let shed = match submitted {
             Ok(pushed) => pushed.map_err(|task| (task, RejectReason::Full))?,
             Err(task) => return Err((task, RejectReason::ShutDown)),
         };
@@ -248,8 +262,7 @@ impl Inbox {
 
 impl Drop for Inbox {
     fn drop(&mut self) {
-        let queue = self.users_queue.take();
-        panics::contain_for(self.reporter(), "the task queue", || drop(queue));
+        self.abandon_users_queue();
     }
 }
 

@@ -69,7 +69,7 @@ pub use connection::CloseReason;
 pub use embedded::{EmbeddedChannel, EmbeddedStages};
 pub use event_loop::{
     Elapsed, EventLoop, Interval, LoopLocal, MissedTickBehavior, Rejected, Sleep, Timeout,
-    interval, now, schedule_local, sleep, sleep_until, spawn_local, timeout, yield_now,
+    interval, lateness, now, schedule_local, sleep, sleep_until, spawn_local, timeout, yield_now,
 };
 pub use group::{EventLoopGroup, GroupBuilder, GroupHandle, ManualLoop, block_on};
 pub use loopgroup_core::{

@@ -41,7 +41,7 @@ impl Piped {
         };
         match result {
             Ok(count) => Ok((count > 0).then_some(piped)),
-            Err(error) if is_refusal(&error) => {
+            Err(error) if is_refusal(&error, stream) => {
                 home.note_refusal();
                 Ok(None)
             }
@@ -82,7 +82,7 @@ impl Piped {
                 self.len -= count;
                 Ok(count)
             }
-            Err(error) if is_refusal(&error) => {
+            Err(error) if is_refusal(&error, stream) => {
                 self.home.note_refusal();
                 Err(io::Error::new(ErrorKind::Unsupported, error))
             }
@@ -124,10 +124,11 @@ impl Drop for Piped {
 }
 
 /// Whether it is the call that failed, as in a sandbox or on an unusual socket, and not the stream.
-fn is_refusal(error: &io::Error) -> bool {
+/// A stream that a firewall has cut off reports `PermissionDenied` too, once, and then an end.
+fn is_refusal(error: &io::Error, stream: &Source) -> bool {
     use ErrorKind::{InvalidInput, OutOfMemory, PermissionDenied, Unsupported};
     matches!(
         error.kind(),
         InvalidInput | OutOfMemory | PermissionDenied | Unsupported
-    )
+    ) && socket2::SockRef::from(stream).peer_addr().is_ok()
 }

@@ -98,7 +98,7 @@ impl Silence {
 
     fn check(&mut self) {
         let (now, step) = (loopgroup::now(), self.limit / CHECKS);
-        let lateness = now.saturating_duration_since(self.next_check);
+        let lateness = loopgroup::lateness(self.next_check);
         if self.is_taking_output() {
             self.put_off();
         } else if self.next_check < self.deadline {

@@ -114,6 +114,15 @@ impl BlockingPool {
         lock(&self.state).is_idle()
     }
 
+    pub(super) fn owns_this_thread(&self) -> bool {
+        let (state, id) = (lock(&self.state), thread::current().id());
+        let mut threads = state
+            .workers
+            .iter()
+            .filter_map(|(_, it)| it.thread.as_ref());
+        threads.any(|it| it.thread().id() == id)
+    }
+
     /// Returns whether the pool became idle within `timeout`.
     pub(crate) fn wait_until_idle(&self, timeout: Duration) -> bool {
         let is_busy = |state: &mut State| !state.is_idle();

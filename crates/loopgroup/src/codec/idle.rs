@@ -66,6 +66,7 @@ pub struct Idle<In = BytesMut, Out = Chunk> {
     has_written: bool,
     /// The state of the output at the last look. The counts wrap.
     was_stalled: bool,
+    had_unacknowledged: bool,
     sent: u32,
     acknowledged: u32,
     out: PhantomData<fn(Out)>,
@@ -85,6 +86,7 @@ impl<In, Out> Idle<In, Out> {
             has_read: false,
             has_written: false,
             was_stalled: false,
+            had_unacknowledged: false,
             sent: 0,
             acknowledged: 0,
             out: PhantomData,
@@ -166,8 +168,9 @@ impl<In, Out> Idle<In, Out> {
         let unacknowledged = watches_output.then(|| ctx.endpoint.unacknowledged());
         if let Some(count) = unacknowledged.flatten() {
             let acknowledged = (ctx.endpoint.connection().sent() as u32).wrapping_sub(count as u32);
-            self.has_written |= count > 0 && acknowledged != self.acknowledged;
-            self.acknowledged = acknowledged;
+            let has_waited = count > 0 || self.had_unacknowledged;
+            self.has_written |= has_waited && acknowledged != self.acknowledged;
+            (self.acknowledged, self.had_unacknowledged) = (acknowledged, count > 0);
         }
     }
 

@@ -25,8 +25,16 @@ pub(crate) enum Phase {
     Gone,
 }
 
+/// What a close for an error does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnFailure {
+    SendQueued,
+    Reset,
+}
+
 pub(super) struct Close {
     pub(super) phase: Phase,
+    pub(super) on_failure: OnFailure,
     /// Boxed, since an open connection seldom has one.
     ending: Option<Box<Ending>>,
 }
@@ -44,8 +52,11 @@ struct Ending {
 
 impl Close {
     pub(super) fn new() -> Self {
-        let (phase, ending) = (Phase::Open, None);
-        Self { phase, ending }
+        Self {
+            phase: Phase::Open,
+            on_failure: OnFailure::SendQueued,
+            ending: None,
+        }
     }
 
     pub(super) fn reason(&self) -> Option<&CloseReason> {

@@ -59,6 +59,10 @@ enum Flow {
     /// The selector reads on, though input waits for the reader.
     ReadingAhead,
     Stopped,
+    /// The selector is yet to be told of `Draining`.
+    DrainDue,
+    /// The peer is gone, so the selector reads what is left, however much input waits.
+    Draining,
 }
 
 pub(super) struct Input {
@@ -159,6 +163,10 @@ impl Input {
         if wanted == self.flow {
             return None;
         }
+        let wanted = match self.flow {
+            Flow::DrainDue | Flow::Draining => Flow::Draining,
+            _ => wanted,
+        };
         let was_reading = self.flow.is_reading();
         self.set_flow(wanted, now);
         let has_changed = wanted.is_reading() != was_reading;
@@ -177,9 +185,20 @@ impl Input {
     #[inline]
     pub(super) fn should_resume(&self) -> bool {
         match self.flow {
-            Flow::Listening | Flow::Unstarted => false,
+            Flow::Listening | Flow::Unstarted | Flow::DrainDue | Flow::Draining => false,
             Flow::ReadingAhead => self.unread.is_empty(),
             Flow::Stopped => self.unread.is_empty() || self.has_room_ahead(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_stopped(&self) -> bool {
+        self.flow == Flow::Stopped && self.supply == Supply::Open
+    }
+
+    pub(super) fn drain(&mut self, now: Time) {
+        if self.is_stopped() {
+            self.set_flow(Flow::DrainDue, || now);
         }
     }
 
@@ -211,7 +230,7 @@ impl Input {
 
 impl Flow {
     fn is_reading(self) -> bool {
-        matches!(self, Self::Listening | Self::ReadingAhead)
+        matches!(self, Self::Listening | Self::ReadingAhead | Self::Draining)
     }
 
     fn is_paused(self) -> bool {

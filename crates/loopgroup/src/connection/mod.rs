@@ -3,7 +3,9 @@
 //! It is given events, commands and the time. [`Connection::next_action`] then says what to ask of
 //! the selector, and [`Connection::deadline`] when to call again.
 
+mod actions;
 mod close;
+mod events;
 mod input;
 mod limits;
 mod machine;
@@ -15,10 +17,11 @@ mod stall;
 mod tests;
 mod unread;
 
+pub(crate) use actions::Action;
 pub(crate) use close::Phase;
 pub(crate) use input::{Pull, Reader};
 pub(crate) use limits::Limits;
-pub(crate) use machine::{Action, Connection};
+pub(crate) use machine::Connection;
 pub(crate) use output::{Cause, OutputPhase};
 pub use reason::CloseReason;
 pub(crate) use unread::{READ_AHEAD, cost_of};

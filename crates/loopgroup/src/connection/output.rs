@@ -145,8 +145,9 @@ impl Output {
     fn update_auto_pause(&mut self, marks: &Marks) {
         let unsent = self.unsent();
         let own = self.own.count(unsent);
-        // At the cap even a small reply would be refused.
-        let is_full = unsent >= marks.cap;
+        // At the cap even a small reply would be refused. Many staged bytes are a file's, which
+        // count for no cap, or wait for input.
+        let is_full = self.queued + self.staged.min(marks.high) >= marks.cap;
         self.auto_pause = match self.auto_pause {
             AutoPause::Released if own > marks.high || is_full && own > 0 => AutoPause::Engaged,
             AutoPause::Engaged if marks.is_drained(own) && !is_full => AutoPause::Released,

@@ -158,8 +158,8 @@ impl Endpoint {
         }
     }
 
-    /// A send has to wait for the peer.
-    pub(super) fn begin_write_timeout(&self) {
+    /// A send, or a stage that holds bytes back, has to wait for the peer.
+    pub(crate) fn begin_write_timeout(&self) {
         let (now, unacknowledged) = (self.reactor.now(), self.unacknowledged());
         self.connection().on_send_overdue(now, unacknowledged);
         self.note_new_deadline();
@@ -173,6 +173,19 @@ impl Endpoint {
             let matters = self.peer_ip().is_some() || self.connection().phase() != Phase::Lingering;
             let unacknowledged = matters.then(|| self.unacknowledged()).flatten();
             self.connection().on_timer(now, unacknowledged);
+        }
+    }
+
+    pub(super) fn on_receive_failed(&self, error: io::Error) {
+        let is_open = self.connection().is_open();
+        let unacknowledged = (!is_open).then(|| self.unacknowledged()).flatten();
+        self.connection().on_receive_failed(error, unacknowledged);
+    }
+
+    /// Has the last input received if the peer has reset the connection, which then ends.
+    pub(crate) fn drain_if_reset(&self) {
+        if self.wire().is_some_and(|wire| wire.is_disconnected()) {
+            self.connection().on_peer_gone(self.reactor.now());
         }
     }
 

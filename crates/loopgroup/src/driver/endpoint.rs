@@ -9,7 +9,7 @@ use std::{fmt, io};
 use loopgroup_core::{Chunk, Token};
 
 use super::agenda::{Agenda, Entry, Notice, output_error};
-use super::opening::{Opening, Permit, Side};
+use super::opening::{Opening, Permit};
 use super::wire::{PackedWire, Wire};
 use crate::address::Address;
 use crate::channel::{Ending, Move, Remote, WriteError};
@@ -71,16 +71,15 @@ impl Endpoint {
         reader: Reader,
     ) -> Self {
         let options = &opening.options;
-        let auto_pause = options.auto_pause.unwrap_or(opening.side == Side::Accepted);
+        let auto_pause = options
+            .auto_pause
+            .unwrap_or(opening.direction == Direction::Inbound);
         Self {
             reactor: reactor.clone(),
             token,
             connection: Connection::new(options.limits.clone(), reader, auto_pause).into(),
             wire: PackedWire::new(opening.wire, opening.peer).into(),
-            direction: match opening.side {
-                Side::Accepted => Direction::Inbound,
-                Side::Client => Direction::Outbound,
-            },
+            direction: opening.direction,
             permit: opening.permit.into(),
             remote: OnceCell::new(),
             published: (Intake::Everything, Pressure::Low).into(),

@@ -79,7 +79,7 @@ impl<C: Consumer> Driver for ConnectionDriver<C> {
                 return Pass::Complete;
             }
             Event::Eof => endpoint.connection().on_eof(),
-            Event::Failed(error) => endpoint.connection().on_receive_failed(error),
+            Event::Failed(error) => endpoint.on_receive_failed(error),
             Event::Spliced(piped) => return self.on_spliced(piped),
             Event::Ready(_) => {
                 endpoint.resume_splice();

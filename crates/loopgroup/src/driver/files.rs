@@ -8,7 +8,7 @@ use loopgroup_core::{Capability, Chunk, Interest, Op, Source, file};
 
 use super::endpoint::Endpoint;
 use super::file_queue::{Counts, FileQueue, Item, Progress};
-use super::wire::Wire;
+use super::wire::{Wire, check_short_send};
 use crate::channel::{FileRegion, MAX_FILES, too_many_files};
 use crate::connection::{Cause, CloseReason, OutputPhase};
 use crate::event_loop::EventLoop;
@@ -216,7 +216,11 @@ impl Endpoint {
         if known < len && !file::is_cached(file, offset + known as u64, len - known) {
             return Ok(None);
         }
-        let count = match file::send(socket, file, offset, len) {
+        let sent = file::send(socket, file, offset, len).and_then(|count| match count {
+            Some(count) if count == len => Ok(Some(count)),
+            short => check_short_send(socket).map(|()| short),
+        });
+        let count = match sent {
             Ok(None) => return Ok(None),
             Ok(Some(count)) => count,
             Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
@@ -262,7 +266,7 @@ impl Endpoint {
         if matches!(self.reactor.clock, Clock::Virtual(_)) {
             return self.feed_piece(sink, read());
         }
-        let read = EventLoop(self.reactor.shared.clone()).spawn_blocking(read);
+        let read = EventLoop(self.reactor.shared.clone()).spawn_file_read(read);
         let (read, home) = (read.map_err(io::Error::from)?, self.home());
         read.add_listener(|_| home.wake());
         self.with_files(|files| files.progress = Progress::Reading(read));

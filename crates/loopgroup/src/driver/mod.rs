@@ -21,6 +21,6 @@ pub(crate) use agenda::Notice;
 pub(crate) use consumer::{ConnectionDriver, Consumer, Packed};
 pub(crate) use endpoint::Endpoint;
 pub(crate) use files::FileSink;
-pub(crate) use opening::{GiveBack, Opening, Permit, Side};
+pub(crate) use opening::{GiveBack, Opening, Permit};
 pub(crate) use remote_side::Written;
 pub(crate) use wire::Wire;

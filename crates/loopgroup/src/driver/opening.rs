@@ -3,18 +3,13 @@ use std::sync::Arc;
 
 use super::wire::Wire;
 use crate::channel::ChannelOptions;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Side {
-    Accepted,
-    Client,
-}
+use crate::event_loop::Direction;
 
 /// A connection that has no driver yet.
 pub(crate) struct Opening {
     pub(crate) wire: Wire,
     pub(crate) peer: Option<SocketAddr>,
-    pub(crate) side: Side,
+    pub(crate) direction: Direction,
     pub(crate) options: Arc<ChannelOptions>,
     pub(crate) permit: Option<Permit>,
 }

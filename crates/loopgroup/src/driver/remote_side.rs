@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::agenda::{Entry, Notice};
 use super::endpoint::Endpoint;
 use crate::channel::{FileRegion, Home, Pause, Remote, Request, is_of_unknown_size};
-use crate::connection::{Cause, CloseReason, OutputPhase, Phase};
+use crate::connection::{Cause, OutputPhase, Phase};
 use crate::event_loop::Reactor;
 use crate::sync::mailbox::{Change, Intake, Letter, MessageType, Origin};
 use crate::sync::pressure::Pressure;
@@ -27,10 +27,8 @@ impl Endpoint {
         let remote = Remote::new(self.home(), MessageType::of::<M>(), limits, local, peer);
         let remote = self.remote.get_or_init(|| Arc::new(remote));
         self.publish();
-        if self.connection().phase() == Phase::Gone {
-            let reason = self.connection().reason().cloned();
-            remote.announce_end(reason.unwrap_or(CloseReason::Aborted));
-        }
+        let reason = self.connection().final_reason();
+        reason.into_iter().for_each(|it| remote.announce_end(it));
         remote
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use loopgroup_core::{Capability, Interest, Op, Piped, Sent};
 
 use super::endpoint::Endpoint;
-use super::wire::Wire;
+use super::wire::{Wire, check_short_send};
 use crate::connection::OutputPhase;
 use crate::event_loop::{Alarm, Reactor, TimerJob};
 
@@ -64,6 +64,11 @@ impl Endpoint {
                     reactor.stats().bytes_queued.subtract(count);
                     reactor.stats().bytes_sent.add(count);
                     self.connection().on_spliced(count, || reactor.now());
+                    if !piped.is_empty()
+                        && let Err(error) = check_short_send(&socket)
+                    {
+                        return self.fail_splice(piped.len(), error);
+                    }
                 }
                 Err(error) => match error.kind() {
                     ErrorKind::Interrupted => {}

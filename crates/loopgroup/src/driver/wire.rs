@@ -10,7 +10,7 @@ use socket2::SockRef;
 
 use crate::address::Address;
 use crate::event_loop::Reactor;
-use crate::memory::{End, Switch};
+use crate::memory::{End, Switch, Tail};
 
 #[derive(Clone)]
 pub(crate) enum Wire {
@@ -47,6 +47,15 @@ impl Wire {
         }
     }
 
+    /// Whether the connection is dead. Unlike asking for the socket's error, this leaves that for
+    /// the next read. Windows and Unix sockets cannot tell.
+    pub(super) fn is_disconnected(&self) -> bool {
+        match self {
+            Self::Socket(source) => SockRef::from(source).peer_addr().is_err(),
+            Self::Memory(end) => end.tail() == Tail::Reset,
+        }
+    }
+
     /// The bytes that were sent and that the peer has not acknowledged, if the system can tell.
     pub(super) fn unacknowledged(&self) -> Option<usize> {
         match self {
@@ -68,6 +77,16 @@ impl Wire {
             Self::Memory(end) => end.peer_addr(),
         })
     }
+}
+
+/// For after a `sendfile` or a `splice` that fell short. Such a call drops an error that comes after
+/// its first bytes, and the next read would take the dead connection for a finished one.
+pub(super) fn check_short_send(socket: &Source) -> io::Result<()> {
+    let socket = SockRef::from(socket);
+    if socket.peer_addr().is_ok() {
+        return Ok(());
+    }
+    Err((socket.take_error()?).unwrap_or(io::ErrorKind::ConnectionReset.into()))
 }
 
 /// A wire and its peer's IP address. The commonest kind takes two words, and no allocation.

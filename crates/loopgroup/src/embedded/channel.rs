@@ -8,8 +8,8 @@ use loopgroup_core::{Batch, BytesMut, Chunk};
 use crate::address::MemoryAddress;
 use crate::channel::{Channel, ChannelOptions};
 use crate::connection::CloseReason;
-use crate::driver::{Opening, Side, Wire};
-use crate::event_loop::EventLoop;
+use crate::driver::{Opening, Wire};
+use crate::event_loop::{Direction, EventLoop};
 use crate::group::{GroupBuilder, ManualLoop};
 use crate::memory::{End, Tail};
 use crate::pipeline::{Pipeline, PipelineDriver};
@@ -71,7 +71,7 @@ impl<Out: 'static> EmbeddedChannel<Out> {
         let opening = Opening {
             wire: Wire::Memory(Arc::new(own)),
             peer: None,
-            side: Side::Accepted,
+            direction: Direction::Inbound,
             options: Arc::new(options),
             permit: None,
         };

@@ -44,6 +44,20 @@ impl EventLoop {
         self.run_in(&self.0.settings.blocking.look_ups, None, may_begin, look_up)
     }
 
+    /// Reads a piece of a file that is being sent, on threads that no other work takes.
+    #[track_caller]
+    pub(crate) fn spawn_file_read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<Promise<T>, Rejected> {
+        self.run_in(
+            &self.0.settings.blocking.file_reads,
+            None,
+            Completer::begin,
+            read,
+        )
+    }
+
     #[track_caller]
     fn run_in<T: Send + 'static>(
         &self,

@@ -43,6 +43,6 @@ pub(crate) use runner::{Progress, Runner};
 pub use schedule::schedule_local;
 pub(crate) use send_watch::SendTicket;
 pub(crate) use shared::{Arrival, LoopShared, Settings};
-pub use sleep::{Elapsed, Sleep, Timeout, now, sleep, sleep_until, timeout};
+pub use sleep::{Elapsed, Sleep, Timeout, lateness, now, sleep, sleep_until, timeout};
 pub(crate) use sources::{Direction, Driver, Pass};
 pub use spawn::{spawn_local, yield_now};

@@ -122,6 +122,7 @@ impl RunQueues {
             loop_index,
             "the task queue keeps panicking, so the default takes its place"
         );
+        count_evicted_tasks(reactor);
         inbox.abandon_users_queue();
         self.queue_may_have_more = inbox.take_tasks(&mut self.batch);
     }

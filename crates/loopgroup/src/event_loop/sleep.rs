@@ -11,12 +11,23 @@ use pin_project_lite::pin_project;
 use super::reactor::{Alarm, Reactor};
 use super::shared::LoopShared;
 use crate::sync::gate::Posted;
-use crate::time::clock::Time;
+use crate::time::clock::{Clock, Time};
 use crate::time::wheel::TimerKey;
 
 /// The time on the current loop's clock, or on the system's if this thread is running no loop.
 pub fn now() -> Instant {
     Reactor::try_with(|reactor| reactor.now().to_instant()).unwrap_or_else(Instant::now)
+}
+
+/// For how long the current loop was held up past `deadline`, if asked as a timer for it fires. A
+/// timeout of your own can leave that time out, since the loop could not hear its peer then.
+///
+/// It is zero on a [`VirtualClock`](crate::VirtualClock), whose jumps stand for time that passes.
+pub fn lateness(deadline: Instant) -> Duration {
+    match Reactor::try_with(|reactor| matches!(reactor.clock, Clock::Virtual(_))) {
+        Some(true) => Duration::ZERO,
+        _ => now().saturating_duration_since(deadline),
+    }
 }
 
 /// Waits for `duration`, counted from this call, or from the first poll if this thread is running

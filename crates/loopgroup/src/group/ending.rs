@@ -21,9 +21,11 @@ pub(super) struct Ending {
 }
 
 impl Ending {
-    /// Waits here, or on a loop's thread leaves that to the owner of that loop.
+    /// Waits here, or on a loop's thread leaves that to the owner of that loop. The group's own
+    /// loops and blocking jobs leave it to nobody, since the group waits for them.
     pub(super) fn wait_or_defer(self) {
-        if !must_not_block() {
+        let pools = &self.group.loops()[0].0.settings.blocking;
+        if !must_not_block() && !pools.own_this_thread() {
             return self.wait();
         }
         let host = EventLoop::current().map(|it| it.0.settings.number);

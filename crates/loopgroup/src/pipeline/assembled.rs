@@ -103,9 +103,10 @@ where
             endpoint,
             successor: &mut successor,
         };
-        match (contain::<H, _>(endpoint, || run.run(pass)), successor) {
-            (outcome, None) => outcome.unwrap_or(Outcome::Finished),
-            (Some(_), Some(successor)) => Outcome::Upgraded(successor),
+        let ran = contain::<H, _>(endpoint, || (run.run(pass), endpoint.cause()));
+        match (ran, successor) {
+            (ran, None) => ran.map_or(Outcome::Finished, |(outcome, _)| outcome),
+            (Some((_, cause)), Some(successor)) => Outcome::Upgraded(successor, cause),
             (None, Some(successor)) => {
                 successor.finish(endpoint, CloseReason::Panicked);
                 Outcome::Finished

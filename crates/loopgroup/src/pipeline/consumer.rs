@@ -87,8 +87,9 @@ impl Consumer for PipelineConsumer {
             match pipe.run(endpoint, pass) {
                 Outcome::Finished => break false,
                 Outcome::Unfinished => break true,
-                Outcome::Upgraded(successor) => {
+                Outcome::Upgraded(successor, cause) => {
                     std::mem::replace(&mut pipe, successor).hand_over(endpoint, &mut *pipe);
+                    endpoint.set_cause(cause);
                 }
             }
         };

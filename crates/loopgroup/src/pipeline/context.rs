@@ -34,10 +34,11 @@ impl<H: Handler> ChannelContext<'_, H> {
     /// Queues the bytes `range` of `file`, in order with the messages. They go past codecs as they
     /// are, and through the stages that [take files](crate::Stage::takes_files), such as TLS.
     ///
-    /// They count for the water marks, but take no memory and so count for no cap. The loop never
-    /// waits for the disk. If the file fails, or ends before its range does, the channel is reset.
-    /// Bytes that change before the peer has them may arrive changed, so replace a file that is
-    /// being served by a rename. One `Arc<File>` can serve any number of channels at once.
+    /// They count for the water marks, but take no memory and so count for no cap. Parts that are
+    /// not in the page cache are read on another thread. If the file fails, or ends before its
+    /// range does, the channel is reset. Bytes that change, or are cut off, after the system has
+    /// taken them may arrive changed, so replace a file that is being served by a rename. One
+    /// `Arc<File>` can serve any number of channels at once.
     ///
     /// # Errors
     ///

@@ -6,7 +6,7 @@ use std::{fmt, io};
 use loopgroup_core::Chunk;
 
 use super::stack::Base;
-use crate::connection::CloseReason;
+use crate::connection::{Cause, CloseReason};
 use crate::driver::{Endpoint, Packed};
 use crate::event_loop::Pass;
 use crate::sync::mailbox::MessageType;
@@ -45,7 +45,8 @@ pub(super) enum Outcome {
     Finished,
     /// It has more to do, after other work has had its turn.
     Unfinished,
-    Upgraded(Box<dyn Pipe>),
+    /// With the cause of the call that upgraded, for what the successor writes as it begins.
+    Upgraded(Box<dyn Pipe>, Cause),
 }
 
 /// The stages and the handler of one channel. `Out` is what the handler writes.

@@ -5,7 +5,7 @@ use std::io;
 use super::stack::{ForFiles, Hook, Stages};
 use super::stage::Sink;
 use crate::channel::FileRegion;
-use crate::connection::{CloseReason, OutputPhase};
+use crate::connection::{CloseReason, OutputPhase, Phase};
 use crate::driver::{Endpoint, Notice, Written};
 use crate::sync::mailbox::{Change, Intake};
 
@@ -132,6 +132,9 @@ fn seal<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, stages: &mut 
     if connection.output_phase() == OutputPhase::Sealing && connection.is_input_over() {
         let lost = "the input ended while a stage still held bytes to send";
         connection.abort(io::Error::new(io::ErrorKind::UnexpectedEof, lost).into());
+    } else if connection.phase() == Phase::Closing && !connection.is_stalled() {
+        drop(connection);
+        endpoint.begin_write_timeout();
     }
 }
 

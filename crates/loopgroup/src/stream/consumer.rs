@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Weak;
 use std::task::Context;
+use std::time::Duration;
 
 use loopgroup_core::{Chunk, Piped};
 use slab::Slab;
@@ -20,6 +21,9 @@ use crate::time::clock::Time;
 
 /// Beyond this many events that nobody takes, the oldest is dropped.
 const MAX_EVENTS: usize = 16;
+/// A selector reports no reset while receiving is stopped. If a future waits for the connection's
+/// end then, the socket is asked this often.
+const RESET_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) type StreamDriver = ConnectionDriver<StreamConsumer>;
 
@@ -33,6 +37,8 @@ pub(super) struct StreamConsumer {
     /// The whole stream, or its halves. The connection closes with the last.
     pub(super) owners: Cell<u32>,
     reader_is_waiting: Cell<bool>,
+    /// Set while the driver polls the reader for new input.
+    is_answering: Cell<bool>,
     writer_waits_for: Cell<Option<Goal>>,
     pub(super) shutdown: Cell<Shutdown>,
 }
@@ -43,6 +49,7 @@ pub(super) struct Listeners {
     pub(super) events: RefCell<VecDeque<ChannelEvent>>,
     /// The futures that wait for the connection's end.
     pub(super) for_end: RefCell<Slab<Option<LoopWaker>>>,
+    next_reset_check: Cell<Option<Time>>,
     /// The relay that takes input which comes in pipes.
     pub(super) for_pipes: RefCell<Option<Weak<dyn TakePiped>>>,
 }
@@ -108,6 +115,18 @@ impl StreamConsumer {
         wake(&self.reader, endpoint);
     }
 
+    /// What it writes through a handle is its answer to the input. What it sends needs no
+    /// automatic pause, since a send waits for room.
+    #[inline]
+    fn poll_reader(&self, endpoint: &Endpoint) {
+        self.is_answering.set(true);
+        (endpoint.reactor).poll_woken_by(|| self.wake_reader(endpoint));
+        if endpoint.has_mail() {
+            self.contain(endpoint, || self.collect_mail(endpoint, Change::None));
+        }
+        self.is_answering.set(false);
+    }
+
     /// Whether a waiting reader would get anything.
     #[inline]
     fn has_news_for_reader(&self, endpoint: &Endpoint) -> bool {
@@ -121,10 +140,15 @@ impl StreamConsumer {
     }
 
     pub(super) fn collect_mail(&self, endpoint: &Endpoint, then: Change) {
+        let outer_cause = endpoint.cause();
+        if self.is_answering.get() {
+            endpoint.set_cause(Cause::Input);
+        }
         match &mut *self.layer.borrow_mut() {
             Some(layer) => layer.collect_mail(endpoint, then),
             None => outbound::collect_mail::<Chunk>(endpoint, &mut Base::default(), then),
         }
+        endpoint.set_cause(outer_cause);
     }
 
     #[inline]
@@ -160,6 +184,12 @@ impl StreamConsumer {
     }
 
     fn on_notice(&self, endpoint: &Endpoint, notice: Notice) {
+        if let (Notice::Timer, Some(listeners)) = (&notice, self.listeners.get())
+            && listeners.next_reset_check.take().is_some()
+        {
+            endpoint.drain_if_reset();
+            endpoint.note_new_deadline();
+        }
         match (notice, self.layer.borrow_mut().as_mut()) {
             (Notice::Timer, Some(layer)) => return layer.on_timer(endpoint),
             (Notice::Error(error), Some(layer)) => return layer.on_error(endpoint, error),
@@ -177,6 +207,20 @@ impl StreamConsumer {
             _ => return,
         }
         self.wake_reader(endpoint);
+    }
+
+    #[inline]
+    pub(super) fn plan_reset_check(&self, endpoint: &Endpoint) {
+        if let Some(listeners) = self.listeners.get()
+            && endpoint.connection().has_stopped_receiving()
+            && listeners.next_reset_check.get().is_none()
+            && !listeners.for_end.borrow().is_empty()
+        {
+            let time = endpoint.reactor.now().after(RESET_CHECK_INTERVAL);
+            listeners.next_reset_check.set(Some(time));
+            endpoint.note_new_deadline();
+            endpoint.request_run();
+        }
     }
 
     pub(super) fn listeners(&self) -> &Listeners {
@@ -197,7 +241,7 @@ impl StreamConsumer {
             endpoint.set_cause(Cause::Other);
             endpoint.connection().abort(CloseReason::Panicked);
             // Nothing more is asked of stages that have panicked.
-            endpoint.connection().mark_ended();
+            endpoint.connection().fail_input();
         }
     }
 
@@ -230,11 +274,10 @@ impl Consumer for StreamConsumer {
         }
         // The future answers within this run, just as a handler does.
         if self.has_news_for_reader(endpoint) {
-            endpoint
-                .reactor
-                .poll_woken_by(|| self.wake_reader(endpoint));
+            self.poll_reader(endpoint);
         }
-        if !self.has_layer() {
+        // Without stages, only the end of the output runs user code: it collects the last mail.
+        if !self.has_layer() && endpoint.connection().output_phase() == OutputPhase::Open {
             self.flush(endpoint);
             return false;
         }
@@ -260,6 +303,7 @@ impl Consumer for StreamConsumer {
         if self.has_news_for_reader(endpoint) {
             self.wake_reader(endpoint);
         }
+        self.plan_reset_check(endpoint);
     }
 
     fn pass_on(&self, piped: Piped) -> Result<(), Piped> {
@@ -272,7 +316,12 @@ impl Consumer for StreamConsumer {
 
     fn deadline(&self) -> Time {
         let layer = self.layer.borrow();
-        layer.as_ref().map_or(Time::NEVER, |it| it.deadline())
+        let stages = layer.as_ref().map_or(Time::NEVER, |it| it.deadline());
+        let check = self
+            .listeners
+            .get()
+            .and_then(|it| it.next_reset_check.get());
+        stages.min(check.unwrap_or(Time::NEVER))
     }
 
     fn discard_mail(&self, endpoint: &Endpoint) {
@@ -302,7 +351,7 @@ impl Consumer for StreamConsumer {
 }
 
 #[inline]
-fn renew(cell: &Cell<Option<LoopWaker>>, endpoint: &Endpoint, cx: &Context<'_>) {
+pub(super) fn renew(cell: &Cell<Option<LoopWaker>>, endpoint: &Endpoint, cx: &Context<'_>) {
     let mut waker = cell.take();
     match &mut waker {
         Some(waker) => endpoint.reactor.renew(waker, cx),

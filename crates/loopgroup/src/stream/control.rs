@@ -1,11 +1,12 @@
+use std::cell::Cell;
 use std::fmt;
 use std::future::poll_fn;
 use std::io;
 use std::rc::Rc;
 use std::task::Poll;
 
-use super::consumer::{StreamConsumer, StreamDriver};
-use crate::connection::{CloseReason, Phase};
+use super::consumer::{StreamConsumer, StreamDriver, renew};
+use crate::connection::CloseReason;
 
 /// Watches a [`Stream`](crate::Stream) that other code reads and writes, such as a protocol library.
 /// It belongs to the stream's loop, and does not keep the stream open.
@@ -13,23 +14,21 @@ use crate::connection::{CloseReason, Phase};
 pub struct StreamControl(pub(super) Rc<StreamDriver>);
 
 impl StreamControl {
-    /// Waits until the socket has been closed. A reset by the peer closes it even if nobody reads,
-    /// unless the stream has read as far ahead as it may. It is cancel safe.
+    /// Waits until the socket has been closed. A reset by the peer closes it even if nobody reads;
+    /// that takes up to half a second if the stream has stopped receiving. It is cancel safe.
     pub async fn closed(&self) -> CloseReason {
         let StreamDriver { endpoint, consumer } = &*self.0;
         let waiter = Waiter(
             consumer,
             consumer.listeners().for_end.borrow_mut().insert(None),
         );
+        consumer.plan_reset_check(endpoint);
         poll_fn(|cx| {
-            if endpoint.connection().phase() == Phase::Gone {
-                let reason = endpoint.connection().reason().cloned();
-                return Poll::Ready(reason.unwrap_or(CloseReason::Aborted));
+            if let Some(reason) = endpoint.connection().final_reason() {
+                return Poll::Ready(reason);
             }
-            match &mut consumer.listeners().for_end.borrow_mut()[waiter.1] {
-                Some(waker) => endpoint.reactor.renew(waker, cx),
-                none => *none = Some(endpoint.reactor.waker(cx)),
-            }
+            let mut waiters = consumer.listeners().for_end.borrow_mut();
+            renew(Cell::from_mut(&mut waiters[waiter.1]), endpoint, cx);
             Poll::Pending
         })
         .await

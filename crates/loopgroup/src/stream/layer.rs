@@ -164,6 +164,8 @@ impl<S: Stages<In: 'static, Out: 'static>> Layer for Layered<S> {
         let is_wanted = match self.yields {
             _ if self.end.is_some() || demand == Demand::Never => self.is_blocked,
             Yields::Bytes => self.decoded_cost <= READ_AHEAD,
+            // A queued file blocks too, but needs no input.
+            Yields::Frames if demand == Demand::Later && self.stages.queued() == 0 => false,
             Yields::Frames => self.decoded.is_empty() && (demand == Demand::Now || self.is_blocked),
         };
         is_wanted && endpoint.connection().should_deliver()

@@ -68,8 +68,10 @@ pub fn copy_bidirectional<'a>(
         currents: [&mut a.current, &mut b.current],
         reset_for: Some(CloseReason::Aborted),
     };
-    // A silence that came before the relay is none of its business.
     for route in &relay.routes {
+        // A stage's error would otherwise end the stream in order, before the relay hears of it.
+        route.from.endpoint().connection().reset_on_failure();
+        // A silence that came before the relay is none of its business.
         take_idle_event(&route.from);
     }
     async move {

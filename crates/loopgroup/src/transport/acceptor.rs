@@ -12,8 +12,8 @@ use socket2::SockRef;
 use super::contained::Contained;
 use crate::address::Address;
 use crate::channel::ChannelOptions;
-use crate::driver::{GiveBack, Opening, Permit, Side, Wire};
-use crate::event_loop::{Arrival, LoopShared, Reactor};
+use crate::driver::{GiveBack, Opening, Permit, Wire};
+use crate::event_loop::{Arrival, Direction, LoopShared, Reactor};
 use crate::group::GroupHandle;
 use crate::promise::Latch;
 use crate::sync::gate::Posted;
@@ -167,7 +167,7 @@ impl Acceptor {
         let opening = Opening {
             wire,
             peer,
-            side: Side::Accepted,
+            direction: Direction::Inbound,
             options: self.options.clone(),
             permit,
         };

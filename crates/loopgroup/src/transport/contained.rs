@@ -2,9 +2,9 @@
 
 use std::ops::Deref;
 
-use crate::event_loop::Reactor;
+use crate::panics;
 
-/// If a loop drops it, a panic in its destructor is contained and reported.
+/// A panic in its destructor is contained, and reported if a loop drops it.
 pub(super) struct Contained<T>(Option<T>);
 
 impl<T> Contained<T> {
@@ -23,6 +23,6 @@ impl<T> Deref for Contained<T> {
 
 impl<T> Drop for Contained<T> {
     fn drop(&mut self) {
-        Reactor::try_with(|reactor| reactor.dispose(self.0.take()));
+        panics::contain("a destructor", || drop(self.0.take()));
     }
 }

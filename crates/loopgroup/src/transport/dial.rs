@@ -12,9 +12,9 @@ use super::watch::Watch;
 use super::{adoption, happy_eyeballs};
 use crate::address::{Address, unix_socket_address};
 use crate::channel::ChannelOptions;
-use crate::driver::{Opening, Side, Wire};
+use crate::driver::{Opening, Wire};
 use crate::error::context;
-use crate::event_loop::{EventLoop, Reactor, now, timeout};
+use crate::event_loop::{Direction, EventLoop, Reactor, now, timeout};
 use crate::memory;
 
 pub(super) type Resolver = dyn Fn(&str) -> io::Result<Vec<SocketAddr>> + Send + Sync;
@@ -72,7 +72,7 @@ impl Dialer {
         Opening {
             wire,
             peer,
-            side: Side::Client,
+            direction: Direction::Outbound,
             options: self.options.clone(),
             permit: None,
         }

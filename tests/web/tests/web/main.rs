@@ -56,12 +56,17 @@ fn pass_time(group: &EventLoopGroup, clock: &VirtualClock, seconds: u64) {
     }
 }
 
-/// Keeps the group's one loop inside a task while `meanwhile` runs.
+/// A timeout on the real clock, since no loop counts as held up on a virtual one.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Keeps the group's one loop inside a task while `meanwhile` runs, and for longer than
+/// [`SHORT_TIMEOUT`]. Returns when the loop has fired the timers that were due.
 fn while_loop_is_held(group: &EventLoopGroup, meanwhile: impl FnOnce()) {
     let ((release, released), held) = (mpsc::channel::<()>(), Journal::new());
     let note_held = held.noting(());
     let hold = move || {
         note_held();
+        thread::sleep(SHORT_TIMEOUT * 11 / 10);
         let _ = released.recv();
     };
     let holding = group.next().submit(hold).unwrap();
@@ -69,6 +74,7 @@ fn while_loop_is_held(group: &EventLoopGroup, meanwhile: impl FnOnce()) {
     meanwhile();
     drop(release);
     value(holding);
+    on_loop(group, async || loopgroup::sleep(SHORT_TIMEOUT / 100).await);
 }
 
 /// What comes, up to and with `end`.

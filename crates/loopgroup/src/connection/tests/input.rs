@@ -40,7 +40,7 @@ fn the_end_comes_after_the_bytes_and_a_failure_is_none() {
     let mut rig = Rig::new(Reader::Stream);
     rig.receive(b"last");
     rig.connection
-        .on_receive_failed(ErrorKind::ConnectionReset.into());
+        .on_receive_failed(ErrorKind::ConnectionReset.into(), None);
     rig.act();
     assert!(rig.has_detached);
     assert_eq!(rig.connection.pull(), Pull::Message("last".into()));

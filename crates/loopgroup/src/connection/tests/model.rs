@@ -128,7 +128,7 @@ impl Model {
             }
             394 if self.input_is_open && self.rng.bool() => {
                 self.input_is_open = false;
-                connection.on_receive_failed(ErrorKind::ConnectionReset.into());
+                connection.on_receive_failed(ErrorKind::ConnectionReset.into(), None);
             }
             395 if self.rig.in_flight.is_some() && self.rng.bool() => {
                 connection.on_send_failed(ErrorKind::BrokenPipe.into());

@@ -146,6 +146,10 @@ impl UdpSocket {
             let receive = || self.receive_into(batch, self.max_datagram);
             match self.attempt(Direction::Read, receive).transpose() {
                 Ok(Some(receipt)) => {
+                    // Not before datagrams queue up: a single exchange is spared the calls.
+                    if receipt.trains > 1 {
+                        self.socket.ask_for_trains();
+                    }
                     // With the socket drained, the next call would only be told to wait.
                     let cost = if receipt.is_full {
                         receipt.trains
@@ -263,7 +267,8 @@ impl UdpSocket {
     /// The socket, for options such as broadcast and multicast. It must stay non-blocking.
     ///
     /// Do not mix its receiving calls with ours: they would miss the datagrams that
-    /// [`recv`](Self::recv) has read ahead, and could get several as one.
+    /// [`recv`](Self::recv) has read ahead, and after a [`recv_batch`](Self::recv_batch) could get
+    /// several as one.
     pub fn as_std(&self) -> &net::UdpSocket {
         self.socket.as_std()
     }

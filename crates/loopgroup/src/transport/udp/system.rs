@@ -84,11 +84,14 @@ impl SystemSocket {
         for train in &mut received[..count] {
             train.dst_ip = train.dst_ip.or(self.bound_ip);
         }
-        // Not before datagrams queue up: a socket for a single exchange is spared the calls.
-        if count > 1 && !self.has_asked_for_trains.replace(true) {
-            udp::receive_trains(socket, true);
-        }
         Ok(count)
+    }
+
+    /// Lets the system join datagrams into trains, for every duplicate of the descriptor too.
+    pub(super) fn ask_for_trains(&self) {
+        if !self.has_asked_for_trains.replace(true) {
+            udp::receive_trains(self.as_std(), true);
+        }
     }
 
     /// Sends the first of `transmits` and perhaps more, and returns how many. An error is the first

@@ -191,13 +191,11 @@ fn a_queue_that_panics_is_asked_again_and_loses_no_task() {
 #[test]
 fn a_queue_that_keeps_panicking_gives_way_to_the_default() {
     let (group, panics) = with_flaky_queue(usize::MAX);
-    group.next().execute(|| ()).unwrap();
+    let stranded = group.next().submit(|| ()).unwrap();
     assert_eq!(panics.await_entries(3), ["pop"; 3]);
-    // A task that races the change may still go to the old queue.
-    support::eventually("a task to run", || {
-        let task = group.next().submit(|| ()).unwrap();
-        task.wait_timeout(50 * MS).is_ok()
-    });
+    let stranded = support::outcome(stranded);
+    assert!(matches!(stranded, Err(PromiseError::Cancelled)));
+    await_a_turn(group.next());
     assert_ends_cleanly_after(group, &panics, &[]);
 }
 

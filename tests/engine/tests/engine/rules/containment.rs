@@ -19,6 +19,7 @@ on_every_backend!(
     a_streams_stages_may_panic_as_they_are_dropped,
     the_error_that_closed_a_channel_may_panic_as_it_is_dropped,
     a_stage_that_has_panicked_may_panic_when_asked_what_it_holds,
+    a_chunks_owner_may_panic_in_a_streams_last_mail,
 );
 
 #[derive(Debug, Default)]
@@ -223,5 +224,20 @@ fn a_stage_that_has_panicked_may_panic_when_asked_what_it_holds(backend: &TestBa
     });
     client.write_all(b"?").unwrap();
     value(channel.closed());
+    rig.assert_survives(1);
+}
+
+fn a_chunks_owner_may_panic_in_a_streams_last_mail(backend: &TestBackend) {
+    let mut rig = Rig::new(backend);
+    let server = ServerBootstrap::new(&rig.group, &rig.group).child_stream(async |mut stream| {
+        stream.send("ready").await?;
+        stream.recv().await?;
+        // The second is so small that it is copied behind the first, and dropped at once.
+        stream.channel().write(BytesMut::from("one"))?;
+        Ok(stream.channel().write(Bomb(vec![7], None))?)
+    });
+    let mut client = connect(&server.bind("127.0.0.1:0").unwrap());
+    client.read_exact(&mut [0; 5]).unwrap();
+    client.write_all(b"?").unwrap();
     rig.assert_survives(1);
 }

@@ -1,17 +1,22 @@
 //! A peer cannot make us hold memory.
 
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 
 use loopgroup::codec::{Lines, Utf8};
 use loopgroup::{
     Bytes, BytesMut, ChannelGroup, ChannelOptions, Chunk, EmbeddedChannel, Pipeline, WriteError,
+    spawn_local, yield_now,
 };
 use support::{Journal, TestBackend, connect, eventually, on_every_backend, value};
 
 use crate::props::MS;
 use crate::script::{Context, Script, bare, kind_of, serve};
+use crate::transports::kit::{pair, read_to_end, run};
 
-on_every_backend!(the_groups_limit_sheds_the_longest_queues_and_spares_the_rest);
+on_every_backend!(
+    the_groups_limit_sheds_the_longest_queues_and_spares_the_rest,
+    a_streams_replies_through_its_handle_count_for_the_automatic_pause,
+);
 
 const REQUESTS: usize = 2000;
 const REPLY: usize = 1000;
@@ -169,4 +174,41 @@ fn a_channel_with_too_many_deferred_futures_reads_nothing_until_one_ends() {
     assert_eq!(reads.take().len(), 1024);
     channel.advance(MS);
     assert_eq!(reads.take().len(), 1500 - 1024);
+}
+
+#[test]
+fn what_a_successor_writes_as_it_begins_counts_for_the_automatic_pause() {
+    fn upgrading() -> Script<String, String> {
+        Script::new().on_read(|ctx, _| {
+            let stages = Pipeline::new().stage(Lines::new(REPLY)).stage(Utf8::new());
+            let greeting = upgrading().on_active(|ctx, ()| ctx.write(reply()));
+            ctx.upgrade(stages.handler(greeting));
+            Ok(())
+        })
+    }
+    assert_is_held_back(upgrading(), b"?\n");
+}
+
+fn a_streams_replies_through_its_handle_count_for_the_automatic_pause(backend: &TestBackend) {
+    run(backend, async |group| {
+        let options = ChannelOptions::new().send_buffer_size(64 << 10);
+        let (mut client, served) = pair(group, "memory:chat", options).await?;
+        let mut lines = served.framed(Pipeline::new().stage(Lines::new(REPLY)));
+        let channel = lines.channel();
+        let answering = spawn_local(async move {
+            while lines.recv().await?.is_some() {
+                lines.channel().write(reply())?;
+            }
+            io::Result::Ok(())
+        });
+        yield_now().await;
+        client.send("?\n".repeat(REQUESTS)).await?;
+        client.shutdown_output().await?;
+        for _ in 0..100 {
+            yield_now().await;
+            assert!(channel.queued() < 70 << 10, "{} bytes", channel.queued());
+        }
+        assert_eq!(read_to_end(&mut client).await?.len(), REQUESTS * REPLY);
+        answering.await?
+    });
 }

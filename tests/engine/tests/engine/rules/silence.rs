@@ -94,6 +94,7 @@ mod acknowledged {
         a_slow_reader_is_spared_until_it_stops,
         a_lingering_close_waits_for_a_slow_reader_that_talks_seldom,
         a_reply_that_is_never_taken_does_not_close_cleanly,
+        a_reset_that_cuts_a_lingering_reply_off_is_no_clean_close,
     );
 
     /// More than a narrow client's system holds, so that each read makes it acknowledge more.
@@ -191,5 +192,16 @@ mod acknowledged {
 
     fn a_reply_that_is_never_taken_does_not_close_cleanly(backend: &TestBackend) {
         Download::of(backend, 8 * SIP).assert_times_out();
+    }
+
+    fn a_reset_that_cuts_a_lingering_reply_off_is_no_clean_close(backend: &TestBackend) {
+        let download = Download::of(backend, 8 * SIP);
+        let sent = || download.group.metrics().bytes_sent();
+        eventually("the last send", || sent() == 8 * SIP as u64);
+        download.wait(Duration::ZERO);
+        // With bytes unread, this is a reset.
+        drop(download.client);
+        let reason = download.ends.await_entry();
+        assert_eq!(kind_of(&reason), Some(std::io::ErrorKind::ConnectionReset));
     }
 }

@@ -12,6 +12,7 @@ use crate::props::{occupy, on};
 on_every_backend!(
     dropping_the_owner_runs_the_queued_tasks_and_waits,
     the_owner_may_be_dropped_in_its_own_task,
+    the_owner_may_be_dropped_in_its_own_blocking_job,
 );
 
 fn dropping_the_owner_runs_the_queued_tasks_and_waits(backend: &TestBackend) {
@@ -100,4 +101,12 @@ fn dropping_the_owner_does_not_wait_for_a_virtual_clock_to_move() {
         dropped.send(())
     });
     assert_eq!(has_dropped.recv_timeout(PATIENCE), Ok(()));
+}
+
+fn the_owner_may_be_dropped_in_its_own_blocking_job(backend: &TestBackend) {
+    let builder = backend.builder().threads(1).shutdown_timeout(Duration::MAX);
+    let group = builder.build().unwrap();
+    let handle = group.handle();
+    value(handle.next().spawn_blocking(|| drop(group)).unwrap());
+    assert!(value(handle.terminated()).is_clean());
 }

@@ -20,17 +20,29 @@ on_every_backend!(
     a_broadcast_is_answered_from_a_real_address,
     an_ipv6_socket_answers_ipv4_from_the_address_that_was_asked,
     a_duplicate_gets_no_trains_once_the_socket_is_gone,
+    recv_alone_gives_a_duplicate_no_trains,
     a_udp_socket_takes_one_descriptor,
 );
 
-/// Sends bursts, so that `receiver` takes trains and whole batches from then on.
-async fn warm_up(sender: &UdpSocket, receiver: &UdpSocket) -> std::io::Result<()> {
+#[derive(Clone, Copy)]
+enum Receive {
+    OneByOne,
+    InBatches,
+}
+
+/// Sends bursts, so that `receiver` takes as much in a call as it ever will.
+async fn warm_up(sender: &UdpSocket, receiver: &UdpSocket, way: Receive) -> std::io::Result<()> {
     for _ in 0..3 {
         for _ in 0..32 {
             sender.send_to("warm", receiver.local_addr()?).await?;
         }
-        for _ in 0..32 {
-            receiver.recv().await?;
+        match way {
+            Receive::OneByOne => {
+                for _ in 0..32 {
+                    receiver.recv().await?;
+                }
+            }
+            Receive::InBatches => _ = receive(receiver, 32).await?,
         }
     }
     Ok(())
@@ -39,7 +51,7 @@ async fn warm_up(sender: &UdpSocket, receiver: &UdpSocket) -> std::io::Result<()
 fn trains_pass_through_the_kernel_whole(backend: &TestBackend) {
     run(backend, async |_| {
         let ((sender, receiver), mut batch) = (two()?, DatagramBatch::new());
-        warm_up(&sender, &receiver).await?;
+        warm_up(&sender, &receiver, Receive::InBatches).await?;
         let datagrams = Vec::from_iter((0..100).map(|number| [number; 100]));
         (sender.send_batch(&mut batch_of(&datagrams, receiver.local_addr()?))).await?;
         // A new batch takes two messages, so these came as two trains.
@@ -53,7 +65,7 @@ fn recv_takes_a_burst_in_one_system_call(backend: &TestBackend) {
     alone(|| {
         run(backend, async |_| {
             let (sender, receiver) = two()?;
-            warm_up(&sender, &receiver).await?;
+            warm_up(&sender, &receiver, Receive::OneByOne).await?;
             for number in 0..20 {
                 sender.send_to([number], receiver.local_addr()?).await?;
             }
@@ -147,17 +159,32 @@ fn an_ipv6_socket_answers_ipv4_from_the_address_that_was_asked(backend: &TestBac
     });
 }
 
+async fn assert_gets_no_train(
+    sender: &UdpSocket,
+    duplicate: net::UdpSocket,
+) -> std::io::Result<()> {
+    (sender.send_batch(&mut batch_of(["one", "two"], duplicate.local_addr()?))).await?;
+    duplicate.set_nonblocking(false)?;
+    duplicate.set_read_timeout(Some(PATIENCE))?;
+    assert_eq!(uninterrupted(|| duplicate.recv(&mut [0; 16]))?, 3);
+    Ok(())
+}
+
 fn a_duplicate_gets_no_trains_once_the_socket_is_gone(backend: &TestBackend) {
     run(backend, async |_| {
         let (sender, receiver) = two()?;
-        warm_up(&sender, &receiver).await?;
+        warm_up(&sender, &receiver, Receive::InBatches).await?;
         let heir = receiver.as_std().try_clone()?;
         receiver.close().await;
-        (sender.send_batch(&mut batch_of(["one", "two"], heir.local_addr()?))).await?;
-        heir.set_nonblocking(false)?;
-        heir.set_read_timeout(Some(PATIENCE))?;
-        assert_eq!(uninterrupted(|| heir.recv(&mut [0; 16]))?, 3);
-        Ok(())
+        assert_gets_no_train(&sender, heir).await
+    });
+}
+
+fn recv_alone_gives_a_duplicate_no_trains(backend: &TestBackend) {
+    run(backend, async |_| {
+        let (sender, receiver) = two()?;
+        warm_up(&sender, &receiver, Receive::OneByOne).await?;
+        assert_gets_no_train(&sender, receiver.as_std().try_clone()?).await
     });
 }
 

@@ -17,7 +17,7 @@ const LONGEST_TEST: Duration = PATIENCE.saturating_mul(5);
 
 /// Runs `test` on a loop of its own.
 #[track_caller]
-pub(super) fn run(backend: &TestBackend, test: impl AsyncFnOnce(&GroupHandle) -> io::Result<()>) {
+pub(crate) fn run(backend: &TestBackend, test: impl AsyncFnOnce(&GroupHandle) -> io::Result<()>) {
     let mut manual = backend.builder().build_manual().unwrap();
     let group = GroupHandle::clone(&manual);
     let outcome = manual.run_until(async { timeout(LONGEST_TEST, test(&group)).await });
@@ -39,7 +39,7 @@ pub(super) fn on_each_wire(
 }
 
 /// A client, and its server's end, which has `options`.
-pub(super) async fn pair(
+pub(crate) async fn pair(
     group: &GroupHandle,
     address: &str,
     options: ChannelOptions,
@@ -67,7 +67,7 @@ pub(super) fn echo_server(group: &GroupHandle) -> ServerBootstrap {
     ServerBootstrap::new(group, group).child_handler(|_| Ok(Pipeline::new().handler(Echo)))
 }
 
-pub(super) async fn read_to_end(stream: &mut Stream) -> io::Result<Vec<u8>> {
+pub(crate) async fn read_to_end(stream: &mut Stream) -> io::Result<Vec<u8>> {
     let mut all = Vec::new();
     while let Some(bytes) = stream.recv().await? {
         all.extend_from_slice(&bytes);

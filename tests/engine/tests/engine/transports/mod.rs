@@ -13,7 +13,7 @@ mod datagram_offload;
 mod files;
 #[cfg(target_os = "linux")]
 mod happy_eyeballs;
-mod kit;
+pub(crate) mod kit;
 mod limits;
 mod manual;
 mod many_waiters;

@@ -8,12 +8,14 @@ use std::thread;
 use futures_io::AsyncBufRead;
 use loopgroup::codec::Lines;
 use loopgroup::{
-    BytesMut, ChannelOptions, Chunk, Leftover, Pipeline, Stage, StageContext, spawn_local,
+    BytesMut, ChannelOptions, Chunk, Leftover, Pipeline, Stage, StageContext, sleep, spawn_local,
     yield_now,
 };
-use support::{TestBackend, on_every_backend};
+use support::{TestBackend, on_every_backend, pattern};
 
-use super::kit::{assert_fails, on_each_wire, pair, read_to_end, run};
+use super::kit::{WIRES, assert_fails, on_each_wire, pair, read_to_end, run};
+use crate::props::MS;
+use crate::script::kind_of;
 
 on_every_backend!(
     a_stages_failure_outlives_a_change_of_stages,
@@ -23,6 +25,9 @@ on_every_backend!(
     going_back_to_bytes_loses_no_error,
     a_stage_that_panics_under_a_reader_resets_the_stream_and_spares_the_reader,
     a_read_that_was_given_up_on_another_thread_takes_nothing_from_a_later_stream,
+    a_stages_panic_outlives_a_change_of_stages,
+    a_close_times_out_if_a_stage_waits_for_a_silent_peer,
+    a_reset_closes_a_stream_that_has_stopped_receiving_and_loses_no_byte,
 );
 
 /// Like a handshake that never ends: it holds what is written, and the end of input is an error.
@@ -162,6 +167,58 @@ fn a_read_that_was_given_up_on_another_thread_takes_nothing_from_a_later_stream(
             yield_now().await;
         }
         assert_eq!(read_to_end(&mut later.into_local()?).await?, b"whole");
+        Ok(())
+    });
+}
+
+fn a_stages_panic_outlives_a_change_of_stages(backend: &TestBackend) {
+    on_each_wire(backend, async |mut client, served| {
+        let mut served = served.framed(Pipeline::new().stage(Unfinished::default()));
+        client.send("!").await?;
+        client.shutdown_output().await?;
+        // Time for the end of input to come before the stage is asked for anything.
+        for _ in 0..10 {
+            yield_now().await;
+        }
+        assert_fails(served.recv().await, ConnectionAborted, &["panicked"]);
+        let mut served = served.into_inner().unwrap();
+        assert_fails(served.recv().await, ConnectionAborted, &["panicked"]);
+        Ok(())
+    });
+}
+
+fn a_close_times_out_if_a_stage_waits_for_a_silent_peer(backend: &TestBackend) {
+    for address in WIRES {
+        run(backend, async |group| {
+            let options = ChannelOptions::new().write_timeout(20 * MS);
+            let (mut client, mut served) = pair(group, address, options).await?;
+            served.add_stage(Unfinished::default());
+            served.send("held").await?;
+            let control = served.control();
+            drop(served);
+            assert_eq!(kind_of(&control.closed().await), Some(TimedOut));
+            assert_fails(client.recv().await, ConnectionReset, &[]);
+            Ok(())
+        });
+    }
+}
+
+fn a_reset_closes_a_stream_that_has_stopped_receiving_and_loses_no_byte(backend: &TestBackend) {
+    on_each_wire(backend, async |mut client, mut served| {
+        let _pause = served.channel().pause();
+        yield_now().await;
+        client.send(pattern(10_000)).await?;
+        while client.control().unacknowledged() > 0 {
+            sleep(MS).await;
+        }
+        client.abort();
+        let reason = served.control().closed().await;
+        assert_eq!(kind_of(&reason), Some(ConnectionReset));
+        let mut received = Vec::new();
+        while let Ok(bytes) = served.recv().await {
+            received.extend(bytes.expect("a reset is no end"));
+        }
+        assert!(received == pattern(10_000));
         Ok(())
     });
 }

@@ -18,6 +18,7 @@ use crate::certificates::secure;
 on_every_backend!(
     a_clients_reset_drops_its_handler_whatever_that_waits_for,
     a_clients_reset_drops_its_handler_under_tls_and_on_http2,
+    a_clients_reset_drops_a_handler_that_has_left_much_unread,
 );
 
 /// `/poll` never answers, and `/stream` never sends a byte of its body.
@@ -74,4 +75,16 @@ fn a_clients_reset_drops_its_handler_under_tls_and_on_http2(backend: &TestBacken
         frames::send_request(&mut client, 1, path);
         assert_reset_drops(client, &journal);
     }
+}
+
+fn a_clients_reset_drops_a_handler_that_has_left_much_unread(backend: &TestBackend) {
+    let (group, journal) = (backend.group(1), Journal::new());
+    let mut client = connect(&serve(&group, waiting_app(&journal)));
+    let head = "POST /poll HTTP/1.1\r\ncontent-length: 1000000000\r\n\r\n";
+    client.write_all(head.as_bytes()).unwrap();
+    // It ends once the server has stopped receiving, and the buffers on the way are full.
+    let patience = Duration::from_millis(200);
+    client.set_write_timeout(Some(patience)).unwrap();
+    assert!(client.write_all(&vec![0; 64 << 20]).is_err());
+    assert_reset_drops(client, &journal);
 }

@@ -2,16 +2,16 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
 
 use axum::routing::get;
 use loopgroup::{Server, VirtualClock};
+use loopgroup_hyper::Http;
 use socket2::{Domain, Socket, Type};
 use support::{PATIENCE, TestBackend, connect, eventually, on_every_backend, pattern};
 
 use super::frames::{self, ACK, DATA, PING};
 use super::{app, assert_greets, send_get, serve};
-use crate::{group_on, pass_time, read_through, while_loop_is_held};
+use crate::{SHORT_TIMEOUT, group_on, pass_time, read_through, while_loop_is_held};
 
 on_every_backend!(
     a_slow_download_keeps_its_connection_for_the_next_request,
@@ -24,7 +24,6 @@ on_every_backend!(
 const LEN: usize = 1 << 20;
 /// What the client reads in 10 s. It is more than its receive buffer holds.
 const PORTION: usize = 64 * 1024;
-const HOUR: Duration = Duration::from_secs(3600);
 
 fn large_app() -> axum::Router {
     app().route("/large", get(async || pattern(LEN)))
@@ -110,34 +109,36 @@ fn a_client_that_keeps_sending_need_not_answer_a_ping(backend: &TestBackend) {
 }
 
 fn time_in_which_the_loop_is_held_up_is_not_a_clients_silence(backend: &TestBackend) {
-    let clock = VirtualClock::new();
-    let group = group_on(backend, &clock);
-    let server = serve(&group, app());
-    let request = b"POST /echo HTTP/1.1\r\ncontent-length: 2\r\n\r\n<>";
+    let group = backend.group(1);
+    let http = Http::new(app()).header_read_timeout(SHORT_TIMEOUT);
+    let server = (http.body_read_timeout(SHORT_TIMEOUT)).bind(&group, "127.0.0.1:0");
+    let (server, request) = (
+        server.unwrap(),
+        b"POST /echo HTTP/1.1\r\ncontent-length: 2\r\n\r\n<>",
+    );
     // Before the protocol is known, in the head, and in the body.
-    for sent in [1, 10, request.len() - 1] {
+    let clients = [1, 10, request.len() - 1].map(|sent| {
         let (mut client, before) = (connect(&server), group.metrics().bytes_received());
         client.write_all(&request[..sent]).unwrap();
         eventually("the bytes", || group.metrics().bytes_received() > before);
-        pass_time(&group, &clock, 2);
-        while_loop_is_held(&group, || clock.advance(HOUR));
-        pass_time(&group, &clock, 10);
-        client.write_all(&request[sent..]).unwrap();
+        (client, &request[sent..])
+    });
+    while_loop_is_held(&group, || ());
+    for (mut client, rest) in clients {
+        client.write_all(rest).unwrap();
         assert!(read_through(&mut client, "<>").starts_with("HTTP/1.1 200"));
     }
 }
 
 fn a_pong_that_comes_while_the_loop_is_held_up_counts(backend: &TestBackend) {
-    let clock = VirtualClock::new();
-    let group = group_on(backend, &clock);
-    let mut client = frames::open(connect(&serve(&group, app())));
-    let ping = await_ping(|| pass_time(&group, &clock, 2), &mut client);
-    pass_time(&group, &clock, 26);
-    while_loop_is_held(&group, || {
-        frames::send(&mut client, PING, ACK, 0, &ping);
-        clock.advance(HOUR);
+    let group = backend.group(1);
+    let http = Http::new(app()).http2(|it| {
+        it.keep_alive_interval(SHORT_TIMEOUT / 10)
+            .keep_alive_timeout(SHORT_TIMEOUT)
     });
-    pass_time(&group, &clock, 10);
+    let mut client = frames::open(connect(&http.bind(&group, "127.0.0.1:0").unwrap()));
+    let ping = await_ping(|| (), &mut client);
+    while_loop_is_held(&group, || frames::send(&mut client, PING, ACK, 0, &ping));
     frames::send_request(&mut client, 1, "/");
     assert_eq!(frames::read_body(&mut client, 5), b"hello");
 }

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use loopgroup::{ServerBootstrap, VirtualClock};
 use loopgroup_hyper::Http;
-use support::{Journal, TestBackend, connect, on_every_backend};
+use support::{Journal, TestBackend, connect, eventually, on_every_backend};
 
 use super::{app, assert_greets, frames, serve};
-use crate::{group_on, read_all, while_time_flies};
+use crate::{group_on, on_loop, read_all, while_time_flies};
 
 on_every_backend!(
     a_client_that_stalls_is_closed_wherever_it_stalls,
     each_request_puts_the_timeout_off,
     the_timeout_can_be_turned_off,
+    one_jump_of_a_virtual_clock_ends_a_stalled_head,
 );
 
 fn a_client_that_stalls_is_closed_wherever_it_stalls(backend: &TestBackend) {
@@ -68,4 +69,15 @@ fn the_timeout_can_be_turned_off(backend: &TestBackend) {
         clock.advance(Duration::from_secs(50));
     }
     assert_greets(&mut client);
+}
+
+fn one_jump_of_a_virtual_clock_ends_a_stalled_head(backend: &TestBackend) {
+    let clock = VirtualClock::new();
+    let group = group_on(backend, &clock);
+    let mut client = connect(&serve(&group, app()));
+    client.write_all(b"GET / HTTP/1.1\r\nhost:").unwrap();
+    eventually("the bytes", || group.metrics().bytes_received() > 0);
+    on_loop(&group, async || loopgroup::yield_now().await);
+    clock.advance(Duration::from_secs(30));
+    read_all(&mut client).unwrap();
 }

@@ -1,5 +1,6 @@
 //! `loopgroup-rustls`.
 
+mod bulk;
 mod closing;
 mod early_data;
 mod flow;

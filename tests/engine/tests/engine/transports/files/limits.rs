@@ -1,17 +1,23 @@
 use std::io::ErrorKind::{InvalidInput, QuotaExceeded};
-use std::io::Write;
+use std::io::{self, Write};
 use std::ops::Range;
 use std::time::Duration;
 
-use loopgroup::{ChannelOptions, ServerBootstrap};
-use support::{Journal, TestBackend, file_of, on_every_backend, pattern};
+use loopgroup::codec::Lines;
+use loopgroup::{ChannelOptions, Pipeline, ServerBootstrap, yield_now};
+use support::{Journal, TestBackend, file_of, on_every_backend, pattern, value};
 
-use super::rig::{MIB, PATHS, Rig};
+use super::rig::{MIB, PATHS, Path, Rig};
+use crate::script::{Script, bare, serve};
+use crate::transports::kit::{pair, run};
 
 on_every_backend!(
     a_file_counts_for_no_cap_on_memory,
     a_channel_holds_at_most_64_files,
     a_stream_that_closes_behind_a_file_still_limits_its_input,
+    a_file_above_the_cap_pauses_no_input,
+    a_file_does_not_wait_for_blocking_jobs,
+    a_queued_file_makes_no_stage_decode_ahead,
 );
 
 fn a_file_counts_for_no_cap_on_memory(backend: &TestBackend) {
@@ -82,4 +88,63 @@ fn a_stream_that_closes_behind_a_file_still_limits_its_input(backend: &TestBacke
     assert!(client.write_all(&vec![0; 64 * MIB]).is_err());
     assert!(group.metrics().bytes_received() < 4 * MIB as u64);
     group.shutdown_now();
+}
+
+fn a_file_above_the_cap_pauses_no_input(backend: &TestBackend) {
+    let (group, channels, reads) = (backend.group(1), Journal::new(), Journal::new());
+    let options = ChannelOptions::new().max_queued(MIB / 2);
+    let (opened, read) = (channels.clone(), reads.clone());
+    let server = serve(&group, options.send_buffer_size(64 << 10), move || {
+        let read = read.clone();
+        bare(
+            Script::new()
+                .noting_channel(&opened)
+                .on_read(move |ctx, _| {
+                    read.note(());
+                    ctx.write("pong")
+                }),
+        )
+    });
+    let (mut client, channel) = (support::connect(&server), channels.await_entry());
+    let file = file_of(&pattern(4 * MIB));
+    channel.write_file(file, 0..4 * MIB as u64).unwrap();
+    for _ in 0..3 {
+        client.write_all(b"?").unwrap();
+        reads.await_entry();
+    }
+    channel.abort();
+}
+
+fn a_file_does_not_wait_for_blocking_jobs(backend: &TestBackend) {
+    let builder = backend.builder().threads(1).blocking_threads(1);
+    let mut rig = Rig::with(
+        builder.build().unwrap(),
+        Path::Staged,
+        ChannelOptions::new(),
+    );
+    let channel = rig.channel.clone();
+    let job = rig.group.next().spawn_blocking(move || {
+        channel.write_file(file_of(&pattern(MIB)), 0..MIB as u64)?;
+        io::Result::Ok(channel.flush().wait()?)
+    });
+    rig.expect(&pattern(MIB));
+    value(job.unwrap()).unwrap();
+}
+
+fn a_queued_file_makes_no_stage_decode_ahead(backend: &TestBackend) {
+    run(backend, async |group| {
+        let (mut client, mut served) = pair(group, "memory:files", ChannelOptions::new()).await?;
+        served
+            .send_file(file_of(&pattern(4 * MIB)), 0..4 * MIB as u64)
+            .await?;
+        let mut lines = served.framed(Pipeline::new().stage(Lines::new(80)));
+        client.send("head\nbody\n").await?;
+        assert_eq!(lines.recv().await?.unwrap(), "head");
+        for _ in 0..10 {
+            yield_now().await;
+        }
+        assert_eq!(lines.into_inner().unwrap().recv().await?.unwrap(), "body\n");
+        client.abort();
+        Ok(())
+    });
 }
