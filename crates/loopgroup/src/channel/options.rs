@@ -80,6 +80,9 @@ impl ChannelOptions {
 
     /// The channel fails when bytes wait and the peer has acknowledged none for this long, which
     /// is noticed up to an eighth later. The default is 60 s, and `Duration::MAX` means never.
+    ///
+    /// Bytes that the system has taken wait only once the channel closes. To find a peer that is
+    /// gone while it stays open, use [`Idle`](crate::codec::Idle) or [`keepalive`](Self::keepalive).
     pub fn write_timeout(mut self, timeout: Duration) -> Self {
         Arc::make_mut(&mut self.limits).write_timeout = timeout;
         self

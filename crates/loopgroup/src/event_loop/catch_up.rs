@@ -26,6 +26,8 @@ pub(super) enum Selected {
 pub(super) struct CatchUp {
     /// The last reading of the clock in a turn that selected.
     last_select: Time,
+    /// Timers that were due by this time have waited for the events, and need not wait again.
+    cleared: Time,
     state: State,
 }
 
@@ -48,6 +50,7 @@ impl CatchUp {
     pub(super) fn new(now: Time) -> Self {
         Self {
             last_select: now,
+            cleared: now,
             state: State::UpToDate,
         }
     }
@@ -57,9 +60,13 @@ impl CatchUp {
         matches!(self.state, State::UnderWay(_))
     }
 
+    /// Up to when timers may fire, unless the loop catches up first.
     #[inline]
-    pub(super) fn is_needed(&self) -> bool {
-        matches!(self.state, State::Behind)
+    pub(super) fn horizon(&self, now: Time) -> Time {
+        match self.state {
+            State::UpToDate => now,
+            State::Behind | State::UnderWay(_) => self.cleared,
+        }
     }
 
     #[inline]
@@ -110,21 +117,18 @@ impl CatchUp {
         });
     }
 
-    /// Up to when timers may fire in this turn. `None` if they must wait.
-    pub(super) fn end_turn(&mut self, has_run_dry: bool, now: Time) -> Option<Time> {
+    /// Follows each turn's extra selects.
+    pub(super) fn end_turn(&mut self, has_run_dry: bool, now: Time) {
         let State::UnderWay(progress) = &mut self.state else {
-            return Some(now);
+            return;
         };
         progress.repeat_turns += 1;
-        if !has_run_dry && progress.repeat_turns <= MAX_REPEAT_TURNS {
-            return None;
+        if has_run_dry || progress.repeat_turns > MAX_REPEAT_TURNS {
+            // The timers that it began for fire either way, or endless delays would starve them.
+            (self.cleared, self.state) = match progress.was_held_again {
+                true => (progress.began, State::Behind),
+                false => (now, State::UpToDate),
+            };
         }
-        // The timers that it began for fire either way, or endless delays would starve them.
-        let (horizon, state) = match progress.was_held_again {
-            true => (progress.began, State::Behind),
-            false => (now, State::UpToDate),
-        };
-        self.state = state;
-        Some(horizon)
     }
 }

@@ -159,25 +159,33 @@ impl Runner {
     fn fire_timers(&mut self, selected: Selected, events: usize) -> io::Result<usize> {
         let (deadline, now) = (self.reactor.next_deadline(), self.reactor.now());
         self.catch_up.note_turn(selected, events, deadline, now);
-        // With no source, nothing can have arrived.
-        if deadline <= now && self.catch_up.is_needed() && !self.reactor.sources.is_empty() {
+        let (mut count, mut horizon) = (0, self.catch_up.horizon(now));
+        if self.catch_up.is_under_way() || horizon < deadline && deadline <= now {
+            (count, horizon) = self.catch_up(now)?;
+        }
+        if deadline <= horizon {
+            count += self.reactor.fire_timers(horizon);
+        }
+        Ok(count)
+    }
+
+    /// Returns the count of events, and up to when timers may fire after them.
+    #[cold]
+    fn catch_up(&mut self, now: Time) -> io::Result<(usize, Time)> {
+        if !self.catch_up.is_under_way() {
+            // With no source, nothing can have arrived.
+            if self.reactor.sources.is_empty() {
+                return Ok((0, now));
+            }
             self.catch_up.begin(self.reactor.sources.index_limit(), now);
         }
-        let (mut count, mut horizon) = (0, Some(now));
-        if self.catch_up.is_under_way() {
-            let has_run_dry;
-            (count, has_run_dry) = self.drain_selector()?;
-            horizon = self.catch_up.end_turn(has_run_dry, now);
-        }
-        match horizon {
-            Some(horizon) if deadline <= horizon => Ok(count + self.reactor.fire_timers(horizon)),
-            _ => Ok(count),
-        }
+        let (count, has_run_dry) = self.drain_selector()?;
+        self.catch_up.end_turn(has_run_dry, now);
+        Ok((count, self.catch_up.horizon(now)))
     }
 
     /// Selects and dispatches for one more budget. Returns the count of events, and whether the
     /// selector has run dry.
-    #[cold]
     fn drain_selector(&mut self) -> io::Result<(usize, bool)> {
         let (reactor, mut count, mut empty_selects) = (&*self.reactor, 0, 0);
         let mut budget = Budget::for_events(&reactor.clock);

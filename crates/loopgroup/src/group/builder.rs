@@ -141,7 +141,7 @@ impl GroupBuilder {
     }
 
     /// Has each of the group's threads do its work inside `hook`: the loops' threads, and those
-    /// for blocking jobs and name look-ups. A [`ManualLoop`] goes through it for each call that
+    /// for blocking jobs, look-ups and files. A [`ManualLoop`] goes through it for each call that
     /// takes turns. Use it to set what a thread keeps for itself, such as a logger or a runtime.
     ///
     /// The hook must call the function that it is given. If it does not, or panics first, the build
@@ -270,7 +270,7 @@ impl GroupBuilder {
     }
 
     /// The most threads for [`EventLoop::spawn_blocking`]: 64 by default, and at least 1. Each
-    /// starts on demand, and ends after 10 s without work. Name look-ups have threads of their own.
+    /// starts on demand, and ends after 10 s without work. Look-ups and files have their own threads.
     pub fn blocking_threads(mut self, threads: usize) -> Self {
         self.loops.blocking_threads = threads;
         self

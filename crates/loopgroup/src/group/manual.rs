@@ -24,6 +24,9 @@ use crate::time::clock::Time;
 /// group, and other threads may give it tasks. Dropping it shuts it down gracefully, running it for
 /// as long as that takes, and then waits for any group that was dropped on it.
 ///
+/// It stands still between turns, so [`Promise::wait`](crate::Promise::wait) on its own thread
+/// never ends for work that it has yet to do. Give the promise to [`run_until`](Self::run_until).
+///
 /// ```
 /// use std::time::Duration;
 ///

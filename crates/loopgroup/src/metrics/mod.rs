@@ -57,7 +57,7 @@ macro_rules! metrics {
 metrics! {
     /// Connections that are open now.
     connections,
-    /// Bytes that connections have received.
+    /// Bytes that connections and UDP sockets have received.
     bytes_received,
     /// Bytes that the system has taken for sending.
     bytes_sent,

@@ -108,8 +108,9 @@ pub trait Handler: Sized + 'static {
     /// The bytes that `message` counts for while it is on its way from a
     /// [`Channel`](crate::Channel) to the loop. The default knows the usual byte containers and
     /// `String`, and takes the size of the type for anything else. If such a type may own more
-    /// memory, the channel guesses from what its latest messages came to once encoded. Where
-    /// sizes vary widely, override this to make the limits exact.
+    /// memory, the channel guesses from what its latest messages came to once encoded, and 512
+    /// before it has any. So a first burst of larger ones can pass the cap many times over. Where
+    /// messages are large or vary widely, override this to make the limits exact.
     #[doc(alias = "MessageSizeEstimator")]
     fn size_of(message: &Self::Out) -> usize {
         default_size_of(message)

@@ -107,8 +107,8 @@ pub trait Stage: 'static {
     }
 
     /// The bytes that were written to the stage and that it has not passed down. They count toward
-    /// the water marks. A close waits for them while input can still come, so a stage that holds
-    /// bytes until the peer answers needs a timer of its own.
+    /// the water marks. A close waits for them while input can still come, until the
+    /// [write timeout](crate::ChannelOptions::write_timeout).
     fn queued(&self) -> usize {
         0
     }

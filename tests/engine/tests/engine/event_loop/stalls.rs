@@ -13,12 +13,13 @@ use loopgroup::{
 };
 use support::{Journal, PATIENCE, TestBackend, connect, on_every_backend, uninterrupted, value};
 
-use crate::props::{MS, Simulation, ZERO, await_a_turn, occupy};
+use crate::props::{MS, Simulation, ZERO, await_a_turn, occupy, on};
 
 on_every_backend!(
     bytes_that_came_in_time_beat_their_timeout_after_a_stall,
     a_silent_peer_times_out_after_a_stall,
     a_busy_peer_cannot_keep_timers_waiting_after_a_stall,
+    timers_that_are_due_together_wait_for_a_busy_peer_only_once,
 );
 
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -143,21 +144,45 @@ fn a_silent_peer_times_out_after_a_stall(backend: &TestBackend) {
     assert_all_hear(&clients, b't');
 }
 
-fn a_busy_peer_cannot_keep_timers_waiting_after_a_stall(backend: &TestBackend) {
+/// Runs `test` while a peer floods the loop, and every read holds it up anew.
+fn under_a_flood(backend: &TestBackend, test: impl FnOnce(&Rig)) {
     let (rig, is_done) = (Rig::new(backend), AtomicBool::new(false));
     let clock = rig.clock.clone();
-    // Every read holds the loop up anew.
     let mut flooder = rig.on_read(move || clock.advance(10 * MS));
     std::thread::scope(|scope| {
         let _stop = crate::props::on_drop(|| is_done.store(true, SeqCst));
         scope.spawn(|| {
             while !is_done.load(SeqCst) {
-                flooder.write_all(&[0; 4096]).unwrap();
+                flooder.write_all(&[0; 64 << 10]).unwrap();
             }
         });
+        test(&rig);
+    });
+}
+
+fn a_busy_peer_cannot_keep_timers_waiting_after_a_stall(backend: &TestBackend) {
+    under_a_flood(backend, |rig| {
         for _ in 0..5 {
             value(rig.group.next().schedule(50 * MS, || ()).unwrap());
         }
+    });
+}
+
+fn timers_that_are_due_together_wait_for_a_busy_peer_only_once(backend: &TestBackend) {
+    under_a_flood(backend, |rig| {
+        let (turns, event_loop) = (Journal::new(), rig.group.next());
+        let (journal, group, clock) = (turns.clone(), rig.group.handle(), rig.clock.clone());
+        // So slow that a turn has room for only a few.
+        let note_turn = move || {
+            clock.advance(MS);
+            journal.note(group.metrics().turns());
+        };
+        let here = event_loop.clone();
+        on(event_loop, move || {
+            (0..60).for_each(|_| _ = here.schedule(50 * MS, note_turn.clone()).unwrap());
+        });
+        let turns = turns.await_entries(60);
+        assert!(turns.windows(2).all(|it| it[1] <= it[0] + 1), "{turns:?}");
     });
 }
 

@@ -1,6 +1,5 @@
 //! tokio's own timers, files, sockets and tasks, used from loops.
 
-use std::path::PathBuf;
 use std::time::Instant;
 
 use loopgroup::{EventLoopGroup, GroupBuilder};
@@ -44,7 +43,7 @@ fn tokios_timers_work_on_loops(backend: &TestBackend) {
 fn tokios_files_work_on_loops(backend: &TestBackend) {
     let name = format!("tokio-fs-{}-{}", std::process::id(), backend.name());
     let name = format!("{name}-{}", fastrand::u64(..));
-    let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let path = std::env::temp_dir().join(name);
     on_both_forms(backend, async move || {
         tokio::fs::write(&path, "text").await.unwrap();
         assert_eq!(tokio::fs::read_to_string(&path).await.unwrap(), "text");

@@ -88,10 +88,7 @@ fn a_file_to_a_vanished_reader_raises_no_sigpipe() {
             stream.send_file(file_of(b"unwanted"), 0..8).await?;
             stream.flush().await
         });
-        assert_eq!(
-            sent.unwrap().unwrap_err().kind(),
-            io::ErrorKind::BrokenPipe
-        );
+        assert_eq!(sent.unwrap().unwrap_err().kind(), io::ErrorKind::BrokenPipe);
     });
 }
 

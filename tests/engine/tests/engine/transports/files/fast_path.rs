@@ -2,7 +2,7 @@
 
 use std::{io, thread};
 
-use libc::{EPERM, SYS_pread64, SYS_sendfile};
+use libc::{EPERM, SYS_openat, SYS_prctl, SYS_pread64, SYS_sendfile};
 use loopgroup::{Capability, ServerBootstrap};
 use support::{TestBackend, alone, connect, file_of, on_every_backend, pattern};
 
@@ -62,4 +62,17 @@ fn a_huge_file_takes_its_turn(backend: &TestBackend) {
         sent = now;
     }
     assert_eq!(reader.join().unwrap().unwrap(), LEN);
+}
+
+/// As for a server that has dropped its privileges, on a kernel before 6.4.
+#[test]
+fn the_page_cache_can_be_asked_without_proc() {
+    alone(|| {
+        let file = file_of(b"cached");
+        #[cfg(target_arch = "x86_64")]
+        deny(libc::SYS_open, EPERM);
+        deny(SYS_openat, EPERM);
+        deny(SYS_prctl, EPERM);
+        assert!(loopgroup_core::file::is_cached(&file, 0, 6));
+    });
 }

@@ -78,7 +78,7 @@ impl Handler for Obedient {
     }
 }
 
-/// One connection, with a socket buffer that the tests' files overflow.
+/// One connection, with socket buffers that the tests' files overflow.
 pub(super) struct Rig {
     pub(super) client: TcpStream,
     pub(super) channel: Channel,
@@ -105,6 +105,9 @@ impl Rig {
             .bind("127.0.0.1:0")
             .unwrap();
         let client = connect(&server);
+        // Left to itself, the system may grow this until it holds a whole file.
+        let socket = socket2::SockRef::from(&client);
+        socket.set_recv_buffer_size(256 << 10).unwrap();
         let channel = channels.await_entry();
         Self {
             client,
