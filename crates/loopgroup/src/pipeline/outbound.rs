@@ -2,7 +2,8 @@
 
 use std::io;
 
-use super::stack::{ForFiles, Hook, Stages};
+use super::sinks::ForFiles;
+use super::stack::{Hook, Stages};
 use super::stage::Sink;
 use crate::channel::FileRegion;
 use crate::connection::{CloseReason, OutputPhase, Phase};

@@ -5,10 +5,11 @@ use std::{fmt, io};
 
 use loopgroup_core::{BytesMut, Chunk};
 
+use super::kept::Kept;
 use super::stack_on::StackOn;
-use super::stage::{Bypass, ByteStage, Leftover, Remains, Sink, Stage, StageContext, StageState};
+use super::stage::{Remains, StageContext, StageState};
 use crate::connection::{CloseReason, Pull};
-use crate::driver::{Endpoint, FileSink};
+use crate::driver::Endpoint;
 use crate::telemetry::activity::Activity;
 use crate::time::clock::Time;
 
@@ -57,56 +58,6 @@ pub enum Hook {
     Flush,
     Close,
     Timer,
-}
-
-impl<M: Into<S::Out>, S: Stages> Sink<M> for S {
-    #[inline]
-    fn put(&mut self, endpoint: &Endpoint, message: M) -> io::Result<()> {
-        self.write(endpoint, message.into())
-    }
-
-    #[inline]
-    fn held(&self) -> usize {
-        self.queued()
-    }
-
-    fn pass_down(&mut self, endpoint: &Endpoint) -> io::Result<()> {
-        self.call(endpoint, Hook::Flush)
-    }
-
-    fn make_way_for_file(&mut self, endpoint: &Endpoint) -> io::Result<usize> {
-        self.call(endpoint, Hook::Flush)?;
-        if self.file_level() == 0 && self.queued() > 0 {
-            let why = "a file would overtake bytes that a stage holds back";
-            return Err(io::Error::new(io::ErrorKind::ResourceBusy, why));
-        }
-        Ok(self.file_level())
-    }
-
-    fn offer_setting(&mut self, endpoint: &Endpoint, setting: &mut dyn Any) {
-        Stages::offer_setting(self, endpoint, setting);
-    }
-}
-
-/// The stages `S`, as a file sees them.
-pub(super) struct ForFiles<'a, S>(pub(super) &'a mut S);
-
-impl<S: Stages> FileSink for ForFiles<'_, S> {
-    fn write_at(&mut self, endpoint: &Endpoint, level: usize, chunk: Chunk) -> io::Result<()> {
-        self.0.write_at(endpoint, level, chunk)
-    }
-
-    fn flush(&mut self, endpoint: &Endpoint) -> io::Result<()> {
-        self.0.call(endpoint, Hook::Flush)
-    }
-
-    fn note_bypass(&mut self, endpoint: &Endpoint) {
-        Stages::offer_setting(self.0, endpoint, &mut Some(Bypass::Written));
-    }
-
-    fn held(&self) -> usize {
-        self.0.queued()
-    }
 }
 
 /// No stages: bytes come in as [`BytesMut`], and go out as [`Chunk`].
@@ -453,54 +404,6 @@ fn same_type<A: 'static, B: 'static>(value: A) -> B {
     let slot: &mut dyn Any = &mut Some(value);
     let value = slot.downcast_mut().and_then(Option::take);
     value.expect("the types were compared")
-}
-
-/// A stage that has outlived its pipeline.
-struct Kept(Box<ByteStage>);
-
-macro_rules! forward {
-    ($($hook:ident),*) => {$(
-        fn $hook(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<()> {
-            self.0.$hook(ctx)
-        }
-    )*};
-}
-
-impl Stage for Kept {
-    type WireIn = BytesMut;
-    type In = BytesMut;
-    type Out = Chunk;
-    type WireOut = Chunk;
-
-    fn feed(&mut self, input: BytesMut) {
-        self.0.feed(input);
-    }
-
-    fn feed_through(&mut self, input: BytesMut) -> Option<BytesMut> {
-        self.0.feed_through(input)
-    }
-
-    fn next(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<Option<BytesMut>> {
-        self.0.next(ctx)
-    }
-
-    fn write(&mut self, ctx: &mut StageContext<'_, Chunk>, message: Chunk) -> io::Result<()> {
-        self.0.write(ctx, message)
-    }
-
-    fn take_unread(self) -> Leftover {
-        Leftover(Remains::Stage(self.0))
-    }
-
-    fn queued(&self) -> usize {
-        self.0.queued()
-    }
-
-    fn takes_files(&self) -> bool {
-        self.0.takes_files()
-    }
-
-    forward!(on_eof, on_flush, on_close, on_timer);
 }
 
 impl fmt::Debug for Base {
