@@ -64,7 +64,9 @@ pub async fn set_and_drop(runtime: &impl Runtime, count: usize) -> Result<()> {
             yield_now().await;
             done += count;
         }
-        report_nanos_each(start.elapsed(), done);
+        let time = start.elapsed();
+        lateness_of_one(runtime).await?;
+        report_nanos_each(time, done);
     }
     Ok(())
 }
