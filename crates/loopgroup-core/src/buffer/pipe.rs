@@ -1,7 +1,7 @@
 //! The system's side of splicing. Only Linux has it; elsewhere no pipe ever opens.
 
 /// The most bytes that a pipe holds.
-pub(super) const CAPACITY: usize = 256 * 1024;
+pub(super) const CAPACITY: usize = 512 * 1024;
 
 cfg_if::cfg_if! {
     if #[cfg(target_os = "linux")] {

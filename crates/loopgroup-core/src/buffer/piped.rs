@@ -8,7 +8,7 @@ use super::pipe::Pipe;
 use super::pipes::Pipes;
 use crate::Source;
 
-/// Up to 256 KiB of a stream's input that wait in a pipe, so that they can go to another stream
+/// Up to 512 KiB of a stream's input that wait in a pipe, so that they can go to another stream
 /// without being copied. Dropping it drops them.
 #[derive(Debug)]
 pub struct Piped {

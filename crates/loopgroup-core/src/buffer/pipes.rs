@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::pipe::Pipe;
 
 /// Each takes two descriptors, and counts against the user's allowance of pipe memory.
-const MAX_OPEN: usize = 32;
+const MAX_OPEN: usize = 16;
 const MAX_SPARE: usize = 4;
 /// After a failure, this many reads copy before a pipe is tried again.
 const SKIPS_AFTER_FAILURE: u32 = 64;

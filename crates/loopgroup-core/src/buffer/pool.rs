@@ -15,7 +15,7 @@ const MAX_SPARE_BUFFERS: usize = 256;
 /// A large buffer has the size of this many receive buffers.
 const LARGE_FACTOR: usize = 4;
 const MAX_SPARE_LARGE_BUFFERS: usize = 16;
-const MAX_SPARE_HUGE_BUFFERS: usize = 8;
+const MAX_SPARE_HUGE_BUFFERS: usize = 4;
 const MAX_SPARE_BATCHES: usize = 1024;
 /// A batch that once held a long list is freed, so that the pool stays small.
 const MAX_SPARE_BATCH_CHUNKS: usize = 16;
@@ -192,10 +192,10 @@ impl BufferPool {
     }
 }
 
-/// A little under eight buffers. TCP sends in packets of just under 64 KiB, so whoever passes on a
-/// round 256 KiB pays for a fifth, tiny one.
+/// A little under sixteen buffers. TCP sends in packets of just under 64 KiB, so whoever passes on a
+/// round 512 KiB pays for a ninth, tiny one.
 fn huge_size(buffer_size: usize) -> usize {
-    8 * buffer_size - buffer_size / 16
+    16 * buffer_size - buffer_size / 16
 }
 
 /// Whether the empty `buffer` has found more room in its own allocation.

@@ -17,7 +17,7 @@ const FLAGS: u8 = WAS_FULL | IS_FLOODED | MAY_SPLICE;
 /// Lets a busy stream's reads grow. It is one byte of state for each stream, and holds no buffer.
 ///
 /// A backend [starts](Self::start) it when a read has filled a pool buffer, and then reads through
-/// it for as long as it [is on](Self::is_on). Each read takes up to four times as much, or eight
+/// it for as long as it [is on](Self::is_on). Each read takes up to four times as much, or sixteen
 /// after two that were full, which saves system calls, packets and events. [`PollingSelector`](super::PollingSelector)
 /// does this for every poller.
 #[derive(Clone, Copy, Debug, Default)]

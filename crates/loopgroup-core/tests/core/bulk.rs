@@ -94,7 +94,7 @@ fn only_four_short_reads_in_a_row_end_it() {
 
 #[test]
 fn reads_grow_once_more_after_two_full_ones_until_one_is_short() {
-    const HUGE: usize = 8 * SIZE - SIZE / 16;
+    const HUGE: usize = 16 * SIZE - SIZE / 16;
     let mut reader = Reader::new();
     assert_eq!(reader.read_after(8 * SIZE + 2 * HUGE + 1).len(), 4 * SIZE);
     assert_eq!(reader.read_after(0).len(), 4 * SIZE);
