@@ -62,7 +62,8 @@ impl Connection {
     }
 
     pub(crate) fn on_receive_failed(&mut self, error: io::Error, unacknowledged: Option<usize>) {
-        // A closing connection cares only for its output. Until the last send, those tell.
+        // A closing connection cares only for its output. While it still sends, a failed send
+        // reports a loss. After that, only unacknowledged bytes do.
         let is_closing = !matches!(self.close.phase, Phase::Open | Phase::Moving);
         let lacks_bytes = unacknowledged.is_some_and(|count| count > MAX_DELAYED_ACK);
         if !is_closing || self.output.phase == OutputPhase::Sealing || lacks_bytes {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use loopgroup_core::{Batch, Op, Refused, Sent};
 
 use super::endpoint::Endpoint;
+use super::wire::{ResetSign, Wire};
 use crate::connection::{Action, CloseReason, Phase};
 use crate::event_loop::{Alarm, Reactor};
 use crate::sync::gate::Posted;
@@ -182,10 +183,20 @@ impl Endpoint {
         self.connection().on_receive_failed(error, unacknowledged);
     }
 
+    pub(crate) fn reset_sign(&self) -> ResetSign {
+        match self.wire() {
+            Some(Wire::Memory(_)) => ResetSign::Event,
+            // A Unix socket has no reset, and Windows names a dead socket's peer as before.
+            Some(_) if self.peer_ip().is_some() && cfg!(unix) => ResetSign::Query,
+            _ => ResetSign::None,
+        }
+    }
+
     /// Has the last input received if the peer has reset the connection, which then ends.
     pub(crate) fn drain_if_reset(&self) {
         if self.wire().is_some_and(|wire| wire.is_disconnected()) {
             self.connection().on_peer_gone(self.reactor.now());
+            self.request_run();
         }
     }
 

@@ -23,4 +23,4 @@ pub(crate) use endpoint::Endpoint;
 pub(crate) use files::FileSink;
 pub(crate) use opening::{GiveBack, Opening, Permit};
 pub(crate) use remote_side::Written;
-pub(crate) use wire::Wire;
+pub(crate) use wire::{ResetSign, Wire};

@@ -18,6 +18,15 @@ pub(crate) enum Wire {
     Memory(Arc<End>),
 }
 
+/// How a reset is found while the selector does not read.
+pub(crate) enum ResetSign {
+    /// The connection gets a run.
+    Event,
+    /// Its socket has to be asked.
+    Query,
+    None,
+}
+
 impl Wire {
     pub(super) fn attach(&self, reactor: &Reactor, token: Token) -> Result<(), Refused> {
         match self {
@@ -48,7 +57,7 @@ impl Wire {
     }
 
     /// Whether the connection is dead. Unlike asking for the socket's error, this leaves that for
-    /// the next read. Windows and Unix sockets cannot tell.
+    /// the next read.
     pub(super) fn is_disconnected(&self) -> bool {
         match self {
             Self::Socket(source) => SockRef::from(source).peer_addr().is_err(),

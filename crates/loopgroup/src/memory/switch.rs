@@ -60,6 +60,8 @@ enum MemorySource {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reading {
     Paused,
+    /// Paused, and its driver has been woken for a reset that waits behind the input.
+    PausedAtReset,
     On,
     Ended,
 }
@@ -182,6 +184,12 @@ impl SourceState {
 
     fn receive(&mut self, most: usize) -> Option<Event> {
         let received = match &self.source {
+            MemorySource::Stream(end)
+                if self.reading == Reading::Paused && end.tail() == Tail::Reset =>
+            {
+                self.reading = Reading::PausedAtReset;
+                return Some(Event::Ready(Ready::HANG_UP));
+            }
             _ if self.reading != Reading::On => return None,
             MemorySource::Listener(backlog) if backlog.is_empty() => return None,
             MemorySource::Listener(_) => return Some(Event::Ready(Ready::READABLE)),

@@ -135,7 +135,9 @@ fn seal<M: Into<S::Out> + 'static, S: Stages>(endpoint: &Endpoint, stages: &mut 
         connection.abort(io::Error::new(io::ErrorKind::UnexpectedEof, lost).into());
     } else if connection.phase() == Phase::Closing && !connection.is_stalled() {
         drop(connection);
-        endpoint.begin_write_timeout();
+        if stages.waits_for_peer() {
+            endpoint.begin_write_timeout();
+        }
     }
 }
 

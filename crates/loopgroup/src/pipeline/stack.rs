@@ -32,6 +32,9 @@ pub trait Stages: 'static {
     /// The earliest of their timers. It runs no user code, so it needs no containment.
     #[doc(hidden)]
     fn deadline(&self) -> Time;
+    /// Whether one of them holds bytes back and has no timer, so that only input can free them.
+    #[doc(hidden)]
+    fn waits_for_peer(&self) -> bool;
     #[doc(hidden)]
     fn needs_bytes(&self) -> bool;
     /// How many of them take the bytes of files.
@@ -131,6 +134,11 @@ impl Stages for Base {
     fn deadline(&self) -> Time {
         let kept = self.0.as_ref().and_then(|it| it.kept.as_ref());
         kept.map_or(Time::NEVER, Stacked::deadline)
+    }
+
+    fn waits_for_peer(&self) -> bool {
+        let kept = self.0.as_ref().and_then(|it| it.kept.as_ref());
+        kept.is_some_and(Stacked::waits_for_peer)
     }
 
     fn needs_bytes(&self) -> bool {
@@ -342,6 +350,10 @@ impl<B: Stages, S: StackOn<B::In, WireOut = B::Out>> Stages for Stacked<B, S> {
 
     fn deadline(&self) -> Time {
         self.below.deadline().min(self.state.deadline)
+    }
+
+    fn waits_for_peer(&self) -> bool {
+        self.stage.queued() > 0 && self.state.deadline == Time::NEVER || self.below.waits_for_peer()
     }
 
     fn needs_bytes(&self) -> bool {

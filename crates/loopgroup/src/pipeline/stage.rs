@@ -107,8 +107,8 @@ pub trait Stage: 'static {
     }
 
     /// The bytes that were written to the stage and that it has not passed down. They count toward
-    /// the water marks. A close waits for them while input can still come, until the
-    /// [write timeout](crate::ChannelOptions::write_timeout).
+    /// the water marks. A close waits for them while input can still come. Unless the stage has a
+    /// timer set, the [write timeout](crate::ChannelOptions::write_timeout) runs meanwhile.
     fn queued(&self) -> usize {
         0
     }

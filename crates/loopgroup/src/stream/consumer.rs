@@ -12,7 +12,7 @@ use slab::Slab;
 use super::layer::{Demand, Layer};
 use crate::channel::ChannelEvent;
 use crate::connection::{Cause, CloseReason, OutputPhase, Phase, Reader};
-use crate::driver::{ConnectionDriver, Consumer, Endpoint, Notice};
+use crate::driver::{ConnectionDriver, Consumer, Endpoint, Notice, ResetSign};
 use crate::event_loop::{LoopWaker, Pass};
 use crate::pipeline::{Base, CALLS_PER_RUN, outbound};
 use crate::sync::mailbox::{Change, Intake};
@@ -115,8 +115,8 @@ impl StreamConsumer {
         wake(&self.reader, endpoint);
     }
 
-    /// What it writes through a handle is its answer to the input. What it sends needs no
-    /// automatic pause, since a send waits for room.
+    /// Polls the reading future now. Its writes through a `Channel` count for the automatic pause.
+    /// Those of `Stream::send` need not, since that waits for room.
     #[inline]
     fn poll_reader(&self, endpoint: &Endpoint) {
         self.is_answering.set(true);
@@ -210,16 +210,22 @@ impl StreamConsumer {
     }
 
     #[inline]
-    pub(super) fn plan_reset_check(&self, endpoint: &Endpoint) {
+    pub(super) fn watch_for_reset(&self, endpoint: &Endpoint) {
         if let Some(listeners) = self.listeners.get()
             && endpoint.connection().has_stopped_receiving()
             && listeners.next_reset_check.get().is_none()
             && !listeners.for_end.borrow().is_empty()
         {
-            let time = endpoint.reactor.now().after(RESET_CHECK_INTERVAL);
-            listeners.next_reset_check.set(Some(time));
-            endpoint.note_new_deadline();
-            endpoint.request_run();
+            match endpoint.reset_sign() {
+                ResetSign::Event => endpoint.drain_if_reset(),
+                ResetSign::Query => {
+                    let time = endpoint.reactor.now().after(RESET_CHECK_INTERVAL);
+                    listeners.next_reset_check.set(Some(time));
+                    endpoint.note_new_deadline();
+                    endpoint.request_run();
+                }
+                ResetSign::None => {}
+            }
         }
     }
 
@@ -303,7 +309,7 @@ impl Consumer for StreamConsumer {
         if self.has_news_for_reader(endpoint) {
             self.wake_reader(endpoint);
         }
-        self.plan_reset_check(endpoint);
+        self.watch_for_reset(endpoint);
     }
 
     fn pass_on(&self, piped: Piped) -> Result<(), Piped> {

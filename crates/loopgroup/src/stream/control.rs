@@ -14,15 +14,18 @@ use crate::connection::CloseReason;
 pub struct StreamControl(pub(super) Rc<StreamDriver>);
 
 impl StreamControl {
-    /// Waits until the socket has been closed. A reset by the peer closes it even if nobody reads;
-    /// that takes up to half a second if the stream has stopped receiving. It is cancel safe.
+    /// Waits until the socket has been closed. It is cancel safe.
+    ///
+    /// A reset by the peer closes it even if nobody reads. If the stream is paused, or has read as
+    /// far ahead as it may, that takes up to half a second. On Windows and on a Unix socket it then
+    /// waits until reading goes on.
     pub async fn closed(&self) -> CloseReason {
         let StreamDriver { endpoint, consumer } = &*self.0;
         let waiter = Waiter(
             consumer,
             consumer.listeners().for_end.borrow_mut().insert(None),
         );
-        consumer.plan_reset_check(endpoint);
+        consumer.watch_for_reset(endpoint);
         poll_fn(|cx| {
             if let Some(reason) = endpoint.connection().final_reason() {
                 return Poll::Ready(reason);

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use crate::event_loop::Reactor;
 use crate::panics;
 
 /// A panic in its destructor is contained, and reported if a loop drops it.
@@ -23,6 +24,8 @@ impl<T> Deref for Contained<T> {
 
 impl<T> Drop for Contained<T> {
     fn drop(&mut self) {
+        // On a loop this comes first, since it also shows the destructor to the watchdog.
+        Reactor::try_with(|reactor| reactor.dispose(self.0.take()));
         panics::contain("a destructor", || drop(self.0.take()));
     }
 }

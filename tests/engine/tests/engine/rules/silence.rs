@@ -1,10 +1,13 @@
 //! A timeout blames only a peer that is really silent.
 
-use std::io::ErrorKind::TimedOut;
+use std::io::{self, ErrorKind::TimedOut};
 use std::time::Duration;
 
 use loopgroup::codec::{Idle, IdleEvent};
-use loopgroup::{ChannelOptions, EmbeddedChannel, Pipeline, VirtualClock};
+use loopgroup::{
+    BytesMut, ChannelOptions, Chunk, EmbeddedChannel, Leftover, Pipeline, Stage, StageContext,
+    VirtualClock,
+};
 use support::{Journal, TestBackend, connect, on_every_backend, value};
 
 use crate::props::{MS, await_a_turn};
@@ -76,6 +79,55 @@ fn the_automatic_pause_excuses_a_peer_only_if_its_input_waits() {
         channel.advance(10 * SECOND);
         assert_eq!(channel.close_reason().is_none(), sends_more);
     }
+}
+
+/// Passes each write on ten seconds later.
+#[derive(Default)]
+struct Delay(Option<Chunk>);
+
+impl Stage for Delay {
+    type WireIn = BytesMut;
+    type In = BytesMut;
+    type Out = Chunk;
+    type WireOut = Chunk;
+
+    fn feed(&mut self, _: BytesMut) {}
+
+    fn next(&mut self, _: &mut StageContext<'_, Chunk>) -> io::Result<Option<BytesMut>> {
+        Ok(None)
+    }
+
+    fn write(&mut self, ctx: &mut StageContext<'_, Chunk>, bytes: Chunk) -> io::Result<()> {
+        self.0 = Some(bytes);
+        ctx.set_timer(10 * SECOND);
+        Ok(())
+    }
+
+    fn take_unread(self) -> Leftover {
+        Leftover::none()
+    }
+
+    fn on_timer(&mut self, ctx: &mut StageContext<'_, Chunk>) -> io::Result<()> {
+        self.0.take().map_or(Ok(()), |bytes| ctx.write(bytes))
+    }
+
+    fn queued(&self) -> usize {
+        self.0.as_ref().map_or(0, |bytes| bytes.len())
+    }
+}
+
+#[test]
+fn bytes_that_wait_for_a_stages_own_timer_do_not_wait_for_the_peer() {
+    let script: Script = Script::new().on_active(|ctx, ()| {
+        ctx.write("late")?;
+        ctx.close();
+        Ok(())
+    });
+    let pipeline = Pipeline::new().stage(Delay::default()).handler(script);
+    let options = ChannelOptions::new().write_timeout(SECOND);
+    let mut channel = EmbeddedChannel::with_options(pipeline, options).unwrap();
+    channel.advance(10 * SECOND);
+    assert_eq!(channel.take_output(), "late");
 }
 
 /// These systems tell how much the peer has acknowledged.
@@ -202,6 +254,6 @@ mod acknowledged {
         // With bytes unread, this is a reset.
         drop(download.client);
         let reason = download.ends.await_entry();
-        assert_eq!(kind_of(&reason), Some(std::io::ErrorKind::ConnectionReset));
+        assert_eq!(kind_of(&reason), Some(io::ErrorKind::ConnectionReset));
     }
 }

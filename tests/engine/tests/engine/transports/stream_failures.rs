@@ -8,8 +8,8 @@ use std::thread;
 use futures_io::AsyncBufRead;
 use loopgroup::codec::Lines;
 use loopgroup::{
-    BytesMut, ChannelOptions, Chunk, Leftover, Pipeline, Stage, StageContext, sleep, spawn_local,
-    yield_now,
+    BytesMut, ChannelOptions, Chunk, GroupHandle, Leftover, ManualLoop, Pipeline, PromiseError,
+    Stage, StageContext, sleep, spawn_local, yield_now,
 };
 use support::{TestBackend, on_every_backend, pattern};
 
@@ -221,4 +221,16 @@ fn a_reset_closes_a_stream_that_has_stopped_receiving_and_loses_no_byte(backend:
         assert!(received == pattern(10_000));
         Ok(())
     });
+}
+
+#[test]
+fn a_wait_for_a_paused_streams_end_keeps_no_simulation_running() {
+    let mut simulation = ManualLoop::simulation(1);
+    let group = GroupHandle::clone(&simulation);
+    let stuck = simulation.run_until(async {
+        let (_client, served) = pair(&group, "memory:a", ChannelOptions::new()).await?;
+        let _pause = served.channel().pause();
+        io::Result::Ok(served.control().closed().await)
+    });
+    assert!(matches!(stuck, Err(PromiseError::WouldDeadlock)));
 }
