@@ -22,6 +22,7 @@ struct Kernel {
     version: &'static str,
     release: Debian,
     default_backend: &'static str,
+    left_out: &'static [(&'static str, &'static str)],
 }
 
 const KERNELS: [Kernel; 3] = [
@@ -30,16 +31,22 @@ const KERNELS: [Kernel; 3] = [
         release: Debian("bullseye"),
         // Its io_uring has no buffer rings.
         default_backend: "epoll",
+        left_out: &[(
+            "trains_pass_through_the_kernel_whole",
+            "this kernel's loopback splits a train of datagrams",
+        )],
     },
     Kernel {
         version: "6.1",
         release: Debian("bookworm"),
         default_backend: "io_uring",
+        left_out: &[],
     },
     Kernel {
         version: "6.12",
         release: Debian("trixie"),
         default_backend: "io_uring",
+        left_out: &[],
     },
 ];
 
@@ -62,7 +69,7 @@ fn run(sh: &Shell, mut args: Arguments) -> Result<()> {
         let platform = Platform {
             run_script: &|script| machine.boot(sh, &image, script),
             default_backend: Some(kernel.default_backend),
-            left_out: &[],
+            left_out: kernel.left_out,
             test_threads: 2 * cores,
         };
         suite.run(sh, &platform)

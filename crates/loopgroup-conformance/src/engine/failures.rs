@@ -74,8 +74,7 @@ pub(crate) fn a_reset_fails_a_blocked_flush(subject: &Subject) {
 pub(crate) fn what_came_before_a_reset_is_read_after_a_write_has_failed(subject: &Subject) {
     let group = subject.group(1);
     let (channel, record, peer) = subject.channel(&group, Script::new().paused());
-    peer.write(&pattern(0..100));
-    peer.reset();
+    peer.write_and_reset(subject, &pattern(0..100));
     write_until_it_fails(subject, &channel, 1);
     record.resume();
     assert_pattern(&record.wait_bytes(100), 0..100);

@@ -87,8 +87,7 @@ pub(crate) fn bytes_that_arrive_before_a_reset_come_before_the_failure(subject: 
     let (ours, peer) = subject.connection();
     let token = rig.read(&ours, Role::Stream);
     rig.poll();
-    peer.write(b"last words");
-    peer.reset();
+    peer.write_and_reset(subject, b"last words");
     rig.wait("`Failed`", |rig| rig[token].has_failed());
     assert_eq!(rig[token].bytes(), b"last words");
 }

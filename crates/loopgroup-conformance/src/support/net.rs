@@ -135,6 +135,16 @@ impl Peer {
         self.0.set_linger(Some(Duration::ZERO)).unwrap();
     }
 
+    /// Sends `bytes`, and resets once they have arrived. Even on the loopback a reset can overtake
+    /// them, if this thread moves to another CPU in between.
+    pub(crate) fn write_and_reset(self, subject: &Subject, bytes: &[u8]) {
+        self.write(bytes);
+        let socket = Source::new(self.0.try_clone().unwrap());
+        let has_arrived = || socket.unacknowledged().is_none_or(|count| count == 0);
+        (subject.deadline()).poll("the peer's bytes to be acknowledged", has_arrived);
+        self.reset();
+    }
+
     /// Plays the peer's part on another thread.
     pub(crate) fn spawn<T: Send + 'static>(
         &self,
