@@ -3,7 +3,7 @@ use std::panic::Location;
 use std::time::{Duration, Instant};
 
 use loopgroup::{
-    BytesMut, ChannelContext, EventLoop, GroupBuilder, Handler, Pipeline, Promise, ServerBootstrap,
+    BytesMut, ChannelContext, EventLoop, GroupBuilder, Handler, Pipeline, ServerBootstrap,
     StallReport, VirtualClock,
 };
 use support::{Journal, TestBackend, connect, eventually, on_every_backend, outcome, value};
@@ -24,6 +24,7 @@ on_every_backend!(
 );
 
 const THRESHOLD: Duration = Duration::from_millis(10);
+const TASK: &str = "stall: the task";
 
 /// On a busy machine any call may stall, so a test picks out the reports that it is after.
 #[derive(Clone, Default)]
@@ -42,18 +43,19 @@ impl Stalls {
         reports.find(wanted).unwrap()
     }
 
-    /// Blocks until a report names the line that calls this. That line is to hand the loop the work.
+    /// Blocks until a report begins with `text` and names the line that calls this. That line is to
+    /// hand the loop the work. The task that carries a timer or a future there has the same line.
     #[track_caller]
-    fn of_this_line(&self) -> impl Fn() -> StallReport + Send + use<> {
+    fn of_this_line(&self, text: &'static str) -> impl Fn() -> StallReport + Send + use<> {
         let (stalls, here) = (self.clone(), Location::caller());
         let is_here = move |it: &Location<'_>| (it.file(), it.line()) == (here.file(), here.line());
-        move || stalls.next(|report| report.activity().location().is_some_and(is_here))
+        move || {
+            stalls.next(|report| {
+                report.activity().location().is_some_and(is_here)
+                    && report.to_string().starts_with(text)
+            })
+        }
     }
-}
-
-#[track_caller]
-fn text(report: Promise<StallReport>) -> String {
-    value(report).to_string()
 }
 
 fn a_stuck_task_is_reported_once_with_its_origin_while_it_is_stuck(backend: &TestBackend) {
@@ -73,7 +75,7 @@ fn a_stuck_task_is_reported_once_with_its_origin_while_it_is_stuck(backend: &Tes
     assert!(report.duration() >= THRESHOLD);
     // Each of these takes a threshold, and has the watchdog look at both loops.
     for _ in 0..3 {
-        value(other.submit(stalls.of_this_line()).unwrap());
+        value(other.submit(stalls.of_this_line(TASK)).unwrap());
     }
     assert_eq!((stuck.metrics().stalls(), other.metrics().stalls()), (1, 3));
 }
@@ -82,10 +84,12 @@ fn timers_and_futures_are_reported_with_their_origins(backend: &TestBackend) {
     let stalls = Stalls::default();
     let group = stalls.watch(backend).build().unwrap();
     let event_loop = group.next();
-    let timer = event_loop.schedule(Duration::ZERO, stalls.of_this_line());
-    assert!(text(timer.unwrap()).starts_with("stall: the timer set at "));
-    let future = event_loop.spawn(call(stalls.of_this_line()));
-    assert!(text(future.unwrap()).starts_with("stall: the future spawned at "));
+    let text = "stall: the timer set at ";
+    let timer = event_loop.schedule(Duration::ZERO, stalls.of_this_line(text));
+    assert!(value(timer.unwrap()).duration() >= THRESHOLD);
+    let text = "stall: the future spawned at ";
+    let future = event_loop.spawn(call(stalls.of_this_line(text)));
+    assert!(value(future.unwrap()).duration() >= THRESHOLD);
 }
 
 async fn call<T>(work: impl Fn() -> T) -> T {
@@ -197,7 +201,7 @@ fn a_panic_in_the_hook_or_in_a_task_does_not_blind_it(backend: &TestBackend) {
     let group = builder.threads(1).build().unwrap();
     for _ in 0..2 {
         outcome(group.next().submit(|| panic!("on purpose")).unwrap()).unwrap_err();
-        value(group.next().submit(stalls.of_this_line()).unwrap());
+        value(group.next().submit(stalls.of_this_line(TASK)).unwrap());
     }
 }
 
@@ -205,7 +209,7 @@ fn a_manual_loop_on_a_virtual_clock_is_watched_in_real_time(backend: &TestBacken
     let stalls = Stalls::default();
     let builder = stalls.watch(backend).clock(&VirtualClock::new());
     let mut manual = builder.build_manual().unwrap();
-    let task = manual.next().submit(stalls.of_this_line()).unwrap();
+    let task = manual.next().submit(stalls.of_this_line(TASK)).unwrap();
     assert!(manual.run_until(task).unwrap().unwrap().duration() >= THRESHOLD);
 }
 

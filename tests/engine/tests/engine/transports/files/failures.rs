@@ -1,4 +1,4 @@
-use std::io::ErrorKind::{ConnectionReset, TimedOut, UnexpectedEof};
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset, TimedOut, UnexpectedEof};
 use std::io::{self, Read};
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ fn a_file_to_a_vanished_reader_raises_no_sigpipe() {
             stream.send_file(file_of(b"unwanted"), 0..8).await?;
             stream.flush().await
         });
-        assert_eq!(sent.unwrap().unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+        assert_eq!(sent.unwrap().unwrap_err().kind(), BrokenPipe);
     });
 }
 
@@ -109,7 +109,9 @@ fn a_reset_in_mid_file_is_never_the_end_of_input(backend: &TestBackend) {
         client.read_exact(&mut vec![0; round * 10_000]).unwrap();
         let linger = socket2::SockRef::from(&client).set_linger(Some(Duration::ZERO));
         drop((linger.unwrap(), client));
-        assert_eq!(ends.await_entry(), Err(ConnectionReset));
+        // The first failure stays. It is a send's broken pipe if a receive has taken the reset.
+        let end = ends.await_entry();
+        assert!(matches!(end, Err(ConnectionReset | BrokenPipe)), "{end:?}");
     }
 }
 
