@@ -137,6 +137,7 @@ impl Peer {
 
     /// Sends `bytes`, and resets once they have arrived. Even on the loopback a reset can overtake
     /// them, if this thread moves to another CPU in between.
+    #[cfg(target_os = "linux")]
     pub(crate) fn write_and_reset(self, subject: &Subject, bytes: &[u8]) {
         self.write(bytes);
         let socket = Source::new(self.0.try_clone().unwrap());
