@@ -100,6 +100,7 @@ macro_rules! __catalogue {
                 a_paused_stream_leaves_its_input_in_the_socket,
                 repeating_a_pause_or_a_resume_is_harmless,
                 resuming_finds_unread_bytes_though_the_peer_is_silent,
+                a_stream_is_heard_again_after_input_piled_up_in_a_pause,
                 rapid_pauses_cause_no_gap_repeat_or_stall,
                 a_reset_while_paused_causes_no_spin_and_is_reported_once,
             }

@@ -135,6 +135,32 @@ pub(crate) fn resuming_finds_unread_bytes_though_the_peer_is_silent(subject: &Su
     assert_pattern(&rig.wait_received(token, 48 * KIB), 0..48 * KIB);
 }
 
+/// A backend may stop watching a paused stream whose input piles up. It must start again.
+pub(crate) fn a_stream_is_heard_again_after_input_piled_up_in_a_pause(subject: &Subject) {
+    let mut rig = subject.rig();
+    let (ours, peer) = subject.connection();
+    let token = rig.read(&ours, Role::Stream);
+    let pile_up = |rig: &mut Rig, bytes: std::ops::Range<usize>| {
+        rig.poll();
+        rig.submit(token, Op::Read(false));
+        for at in bytes {
+            peer.write(&pattern(at..at + 1));
+            rig.poll();
+        }
+    };
+    pile_up(&mut rig, 0..5);
+    rig.submit(token, Op::Read(true));
+    rig.wait_received(token, 5);
+    rig.assert_idle();
+    peer.write(&pattern(5..6));
+    rig.wait_received(token, 6);
+    pile_up(&mut rig, 6..11);
+    peer.finish();
+    rig.assert_idle();
+    rig.submit(token, Op::Read(true));
+    assert_pattern(&rig.wait_eof(token), 0..11);
+}
+
 pub(crate) fn rapid_pauses_cause_no_gap_repeat_or_stall(subject: &Subject) {
     const STEP: usize = 100;
     const ROUNDS: usize = 3000;

@@ -105,7 +105,11 @@ impl<P: Poller> PollingSelector<P> {
         let Some(Some(watched)) = self.sources.get_mut(token) else {
             return;
         };
-        watched.note(ready, self.poller.trigger());
+        let trigger = self.poller.trigger();
+        if trigger == Trigger::Edge && watched.has_spare_reports() {
+            watched.mute(&mut self.poller, token);
+        }
+        watched.note(ready, trigger);
         if watched
             .armed
             .take_if(|armed| answers(ready, *armed))

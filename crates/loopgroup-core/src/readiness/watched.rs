@@ -52,7 +52,7 @@ pub(super) enum Sending {
 enum Registration {
     None,
     Active(Interest),
-    /// A oneshot poller has reported the source.
+    /// The poller has the source, but cannot be relied on to report it before the next `modify`.
     Spent,
 }
 
@@ -103,6 +103,23 @@ impl Watched {
             && !matches!(self.sending, Sending::Blocked(_))
     }
 
+    /// Whether the poller reports input that is known already, and that nobody waits for.
+    #[inline]
+    pub(super) fn has_spare_reports(&self) -> bool {
+        self.reading == Reading::Paused
+            && self.input != Input::Drained
+            && self.role == Role::Stream
+            && self.is_only_reading()
+    }
+
+    /// Ends the interest in input, or each packet would wake the loop until the socket is full.
+    #[cold]
+    pub(super) fn mute(&mut self, poller: &mut impl Poller, token: Token) {
+        // No interest is empty. A failure costs only more spare reports.
+        let _ = poller.modify(&self.source, token, Interest::Write);
+        self.registration = Registration::Spent;
+    }
+
     #[inline]
     pub(super) fn note(&mut self, ready: Ready, trigger: Trigger) {
         if trigger == Trigger::Oneshot {
@@ -131,7 +148,7 @@ impl Watched {
     }
 
     /// Makes sure that the poller reports all that this source waits for. Interest that is no
-    /// longer needed is left in place: a spare report is cheaper than a system call.
+    /// longer needed is left in place: one spare report is cheaper than a system call.
     #[inline]
     pub(super) fn watch(&mut self, poller: &mut impl Poller, token: Token) -> io::Result<()> {
         let read = (self.reading == Reading::On && self.input == Input::Drained)

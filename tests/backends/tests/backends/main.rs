@@ -6,6 +6,8 @@ mod capabilities;
 mod injection;
 mod installing;
 mod policies;
+#[cfg(unix)]
+mod spare_reports;
 
 #[cfg(target_os = "linux")]
 mod io_uring {
