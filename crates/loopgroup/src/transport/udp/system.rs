@@ -10,7 +10,7 @@ use loopgroup_core::udp::{self, Transmit};
 use quinn_udp::{RecvMeta, UdpSocketState};
 use socket2::{Domain, Socket, Type};
 
-/// `quinn-udp`'s knowledge of this system, or `None` if a sandbox forbids new sockets.
+/// `quinn-udp`'s knowledge of this system, or `None` if a sandbox forbids new sockets or batches.
 ///
 /// It is learnt from a socket of its own, because `quinn-udp` sets that socket up for QUIC: no
 /// fragmenting, and a timestamp on every packet. A user's socket must keep its options.
@@ -20,6 +20,10 @@ fn platform() -> Option<&'static Platform> {
         let open = |domain| Socket::new(domain, Type::DGRAM, None);
         let socket = open(Domain::IPV4).or_else(|_| open(Domain::IPV6)).ok()?;
         let calls = UdpSocketState::new((&socket).into()).ok()?;
+        #[cfg(target_os = "linux")]
+        if !allows_batches(&calls, &socket.into()) {
+            return None;
+        }
         let sends_trains = calls.max_gso_segments() > 1;
         let _ = PLATFORM.set(Platform {
             calls,
@@ -27,6 +31,15 @@ fn platform() -> Option<&'static Platform> {
         });
     }
     PLATFORM.get()
+}
+
+/// Tries both calls on `unbound`, where they move nothing.
+#[cfg(target_os = "linux")]
+fn allows_batches(calls: &UdpSocketState, unbound: &UdpSocket) -> bool {
+    let slots = &mut [IoSliceMut::new(&mut [])];
+    let received = calls.recv(unbound.into(), slots, &mut [RecvMeta::default()]);
+    received.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        && udp::send_many(unbound, std::iter::empty()).is_ok()
 }
 
 struct Platform {

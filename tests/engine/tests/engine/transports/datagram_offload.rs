@@ -3,7 +3,7 @@
 use std::net::{self, IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 
-use libc::{EPERM, SYS_recvfrom, SYS_recvmmsg, SYS_sendmmsg, SYS_socket};
+use libc::{ENOSYS, EPERM, SYS_recvfrom, SYS_recvmmsg, SYS_sendmmsg, SYS_socket};
 use loopgroup::{DatagramBatch, UdpSocket};
 use support::{PATIENCE, TestBackend, alone, on_every_backend, pattern, uninterrupted};
 
@@ -16,6 +16,8 @@ on_every_backend!(
     trains_pass_through_the_kernel_whole,
     recv_takes_a_burst_in_one_system_call,
     without_the_fast_path_random_bursts_come_out_the_same,
+    a_sandbox_without_recvmmsg_gets_the_portable_path,
+    a_sandbox_without_sendmmsg_gets_the_portable_path,
     datagrams_above_the_mtu_are_fragmented,
     a_broadcast_is_answered_from_a_real_address,
     an_ipv6_socket_answers_ipv4_from_the_address_that_was_asked,
@@ -80,17 +82,29 @@ fn recv_takes_a_burst_in_one_system_call(backend: &TestBackend) {
     });
 }
 
-/// A service that inherits its sockets, and may make none, gets the portable path.
-fn without_the_fast_path_random_bursts_come_out_the_same(backend: &TestBackend) {
+fn exchange_bursts_without(backend: &TestBackend, calls: &[libc::c_long], errno: i32) {
     alone(|| {
         run(backend, async |_| {
             let inherited = [(); 3].map(|()| net::UdpSocket::bind("127.0.0.1:0").unwrap());
-            for call in [SYS_socket, SYS_recvmmsg, SYS_sendmmsg] {
-                deny(call, EPERM);
+            for &call in calls {
+                deny(call, errno);
             }
             exchange_random_bursts(inherited.map(|it| UdpSocket::adopt(it).unwrap())).await
         });
     });
+}
+
+/// A service that inherits its sockets, and may make none, gets the portable path.
+fn without_the_fast_path_random_bursts_come_out_the_same(backend: &TestBackend) {
+    exchange_bursts_without(backend, &[SYS_socket, SYS_recvmmsg, SYS_sendmmsg], EPERM);
+}
+
+fn a_sandbox_without_recvmmsg_gets_the_portable_path(backend: &TestBackend) {
+    exchange_bursts_without(backend, &[SYS_recvmmsg], EPERM);
+}
+
+fn a_sandbox_without_sendmmsg_gets_the_portable_path(backend: &TestBackend) {
+    exchange_bursts_without(backend, &[SYS_sendmmsg], ENOSYS);
 }
 
 fn set_ipv6_mtu(socket: &net::UdpSocket, mtu: libc::c_int) {
