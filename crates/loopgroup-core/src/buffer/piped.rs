@@ -130,5 +130,5 @@ fn is_refusal(error: &io::Error, stream: &Source) -> bool {
     matches!(
         error.kind(),
         InvalidInput | OutOfMemory | PermissionDenied | Unsupported
-    ) && socket2::SockRef::from(stream).peer_addr().is_ok()
+    ) && !stream.is_disconnected()
 }

@@ -59,6 +59,13 @@ impl Source {
     pub fn as_udp_socket(&self) -> &UdpSocket {
         &self.0
     }
+
+    /// Whether this stream's connection is dead. Unlike asking for the socket's error, this leaves
+    /// that for the next read. Only `loopgroup` may call it.
+    #[doc(hidden)]
+    pub fn is_disconnected(&self) -> bool {
+        socket2::SockRef::from(self).peer_addr().is_err()
+    }
 }
 
 impl fmt::Debug for Source {

@@ -56,11 +56,10 @@ impl Wire {
         }
     }
 
-    /// Whether the connection is dead. Unlike asking for the socket's error, this leaves that for
-    /// the next read.
+    /// Whether the connection is dead. Its error is left for the next read.
     pub(super) fn is_disconnected(&self) -> bool {
         match self {
-            Self::Socket(source) => SockRef::from(source).peer_addr().is_err(),
+            Self::Socket(source) => source.is_disconnected(),
             Self::Memory(end) => end.tail() == Tail::Reset,
         }
     }
@@ -91,11 +90,11 @@ impl Wire {
 /// For after a `sendfile` or a `splice` that fell short. Such a call drops an error that comes after
 /// its first bytes, and the next read would take the dead connection for a finished one.
 pub(super) fn check_short_send(socket: &Source) -> io::Result<()> {
-    let socket = SockRef::from(socket);
-    if socket.peer_addr().is_ok() {
+    if !socket.is_disconnected() {
         return Ok(());
     }
-    Err((socket.take_error()?).unwrap_or(io::ErrorKind::ConnectionReset.into()))
+    let error = SockRef::from(socket).take_error()?;
+    Err(error.unwrap_or(io::ErrorKind::ConnectionReset.into()))
 }
 
 /// A wire and its peer's IP address. The commonest kind takes two words, and no allocation.
