@@ -109,7 +109,8 @@ impl Watched {
         self.reading == Reading::Paused
             && self.input != Input::Drained
             && self.role == Role::Stream
-            && self.is_only_reading()
+            && matches!(self.registration, Registration::Active(interest) if interest.has_read())
+            && !self.armed.is_some_and(Interest::has_read)
     }
 
     /// Ends the interest in input, or each packet would wake the loop until the socket is full.

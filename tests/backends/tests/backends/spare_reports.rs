@@ -8,7 +8,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use loopgroup_core::{
-    BufferPool, Interest, Op, PollEvents, Poller, PollingSelector, Ready, Role, Selector,
+    Batch, BufferPool, Interest, Op, PollEvents, Poller, PollingSelector, Ready, Role, Selector,
     SelectorConfig, Source, Token, Trigger,
 };
 
@@ -54,24 +54,40 @@ impl Poller for PacketsKeepComing {
     }
 }
 
-#[test]
-fn input_behind_a_pause_does_not_wake_the_loop_for_each_packet() -> io::Result<()> {
+/// How many of twenty packets wake a paused stream that has been given `output` to send.
+fn reports_in_a_pause(output: Option<Batch>) -> io::Result<usize> {
     let ((ours, peer), reports) = (UnixStream::pair()?, Rc::new(Cell::new(0)));
     ours.set_nonblocking(true)?;
+    if output.is_some() {
+        while (&ours).write(&[0; 4096]).is_ok() {}
+    }
     let poller = PacketsKeepComing {
         peer,
         watches_input: false,
         reports: reports.clone(),
     };
     let mut selector = PollingSelector::new(poller, &SelectorConfig::new(BufferPool::new(1024)));
-    selector.submit(TOKEN, Op::Attach(Source::new(ours), Role::Stream))?;
-    selector.submit(TOKEN, Op::Read(true))?;
-    selector.submit(TOKEN, Op::Read(false))?;
+    let ops = [
+        Op::Attach(Source::new(ours), Role::Stream),
+        Op::Read(true),
+        Op::Read(false),
+    ];
+    for op in ops.into_iter().chain(output.map(Op::Send)) {
+        selector.submit(TOKEN, op)?;
+    }
     for _ in 0..20 {
         selector.select(None)?;
         assert!(selector.next_event().is_none());
     }
-    // The first is news, and the second shows that more will come.
-    assert_eq!(reports.get(), 2);
+    Ok(reports.get())
+}
+
+#[test]
+fn input_behind_a_pause_does_not_wake_the_loop_for_each_packet() -> io::Result<()> {
+    // The first report is news, and the second shows that more will come.
+    assert_eq!(reports_in_a_pause(None)?, 2);
+    let mut blocked = Batch::new();
+    blocked.push(vec![0; 4096]);
+    assert_eq!(reports_in_a_pause(Some(blocked))?, 2);
     Ok(())
 }
