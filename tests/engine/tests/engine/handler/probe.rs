@@ -1,13 +1,13 @@
 //! A handler that notes each call, and does what a test tells it to.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 
 use loopgroup::{
-    BytesMut, Channel, ChannelContext, ChannelEvent, ChannelOptions, Chunk, CloseReason,
+    BytesMut, Channel, ChannelContext, ChannelEvent, ChannelOptions, Chunk, CloseReason, Source,
 };
 use loopgroup::{EventLoopGroup, GroupBuilder, Handler, Pipeline, Server, ServerBootstrap};
-use support::{Journal, connect};
+use support::{Journal, connect_to};
 
 pub(super) type Context<'a> = ChannelContext<'a, Probe>;
 type Order = Box<dyn FnOnce(&mut Context<'_>) -> io::Result<()> + Send>;
@@ -129,11 +129,13 @@ impl Rig {
                 panic_in,
             }))
         });
-        let server = bootstrap
+        // The client comes first: the reset after a panic in `on_active` could fail its `connect`.
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = connect_to(listener.local_addr().unwrap());
+        let server = (bootstrap
             .child_options(options)
-            .bind("127.0.0.1:0")
-            .unwrap();
-        let client = connect(&server);
+            .adopt(Source::new(listener)))
+        .unwrap();
         assert_eq!(heard.await_entry(), "active");
         Self {
             client,
