@@ -84,6 +84,9 @@ pub(crate) fn our_fin_follows_the_last_byte_of_a_large_reply(subject: &Subject) 
     let (record, peer) = subject.accepted(&group, script);
     peer.write(b"request");
     peer.finish();
+    // A peer that read from the start could keep up, and no send would fall short.
+    record.wait_eof();
+    group.assert_idle();
     assert_pattern(&peer.read_to_end(), 0..8 * MIB);
     record.wait_clean_end();
 }
